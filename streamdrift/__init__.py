@@ -1,0 +1,1 @@
+"""Drift monitoring for the data that reaches a model through Kafka."""

@@ -1,0 +1,36 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+from importlib import import_module
+
+import click
+
+from streamdrift.errors import StreamdriftError
+
+# Each is a module of this package that defines `command`.
+_COMMANDS = ("demo", "init", "fit", "run", "replay", "send", "alerts", "skip-gap")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="streamdrift")
+def cli() -> None:
+    """Watch the data that reaches a model, and say when and how it shifts."""
+
+
+def main() -> None:
+    try:
+        cli(prog_name="streamdrift")
+    except StreamdriftError as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(error.exit_status)

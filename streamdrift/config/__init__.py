@@ -1,0 +1,19 @@
+"""Validated settings: what a monitor file may say."""
+
+from streamdrift.config.detection import Limit, Reconstruction, Thresholds
+from streamdrift.config.input import Input
+from streamdrift.config.loading import load_monitor, parse_monitor
+from streamdrift.config.monitor import Alerting, Monitor, Topics, Windowing
+
+__all__ = [
+    "Alerting",
+    "Input",
+    "Limit",
+    "Monitor",
+    "Reconstruction",
+    "Thresholds",
+    "Topics",
+    "Windowing",
+    "load_monitor",
+    "parse_monitor",
+]

@@ -1,0 +1,101 @@
+"""What every section of a monitor file shares: strictness, durations and `${VAR}`."""
+
+import os
+import re
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Annotated, Any
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    model_validator,
+)
+
+from streamdrift.errors import ConfigError, suggest
+
+# Every time and duration in streamdrift is a whole number of microseconds.
+MILLISECOND = 1_000
+SECOND = 1_000 * MILLISECOND
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+_UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": MILLISECOND}
+_LONGEST = 3_650 * DAY
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+
+
+def parse_duration(text: object) -> int:
+    """Return the microseconds in a duration such as `90s` or `1.5h`."""
+    if text in (0, "0"):
+        return 0
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d)", str(text).strip().lower())
+    if match is None:
+        raise ValueError(f"{text!r} is not a duration. Write a number and ms, s, m, h or d: 5m")
+    duration = round(Fraction(match[1]) * _UNITS[match[2]] / MILLISECOND) * MILLISECOND
+    if duration > _LONGEST:
+        raise ValueError(f"{text!r} is too long. The limit is {format_duration(_LONGEST)}")
+    return duration
+
+
+def format_duration(duration: int) -> str:
+    """Write a duration in the largest unit that divides it."""
+    unit = next((unit for unit, size in _UNITS.items() if duration % size == 0), "ms")
+    return f"{duration // _UNITS[unit]}{unit}"
+
+
+def expand(text: str, where: str) -> str:
+    """Replace each `${VAR}` or `${VAR:-default}` from the environment."""
+
+    def value(match: re.Match[str]) -> str:
+        found = os.environ.get(match[1], match[2])
+        if found is None:
+            raise ConfigError(
+                f"{where} reads the environment variable {match[1]}, which is not set. "
+                f"Set it, or give a default: ${{{match[1]}:-value}}."
+            )
+        return found
+
+    return _VARIABLE.sub(value, text)
+
+
+def resolve(properties: Mapping[str, str], section: str) -> dict[str, str]:
+    """Return a client's properties with their variables read. The result holds credentials."""
+    return {key: expand(value, f"{section}.{key}") for key, value in properties.items()}
+
+
+def _property_text(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool | int | float) else value
+
+
+Duration = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
+
+# A client's properties. Their variables stay unread until `resolve`, so that work on files needs
+# none of them, and they are left out of reprs.
+Properties = Annotated[
+    dict[str, Annotated[str, BeforeValidator(_property_text)]], Field(repr=False)
+]
+
+
+class Section(BaseModel):
+    """A block of a monitor file. An unknown key is an error, and an empty one is absent."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", hide_input_in_errors=True, coerce_numbers_to_str=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, block: Any) -> Any:
+        if not isinstance(block, dict):
+            return block
+        for key in block:
+            if key not in cls.model_fields:
+                hint = suggest(str(key).lower(), cls.model_fields)
+                hint = hint or f" The keys here are {', '.join(cls.model_fields)}."
+                raise ValueError(f"unknown key {key!r}.{hint}")
+        return {key: value for key, value in block.items() if value is not None}

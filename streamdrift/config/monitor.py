@@ -1,0 +1,96 @@
+"""A monitor: one stream, one reference, one way to cut windows."""
+
+import re
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from streamdrift.config.base import DAY, SECOND, Duration, Properties, Section
+from streamdrift.config.detection import Reconstruction, Thresholds
+from streamdrift.config.input import Input
+
+TopicRole = Literal["results", "alerts", "rejected", "partials", "checkpoints"]
+
+
+class Windowing(Section):
+    """Tumbling windows: `every` so long in event time, or so many `rows`."""
+
+    every: Duration | None = Field(None, gt=0)
+    rows: int | None = Field(None, gt=0, le=10**12)
+    grace: Duration | None = None
+    idle: Duration = Field(30 * SECOND, gt=0)
+    horizon: Duration | None = None
+
+    @property
+    def lateness(self) -> int:
+        """`grace`, or its default: five seconds, and at most a tenth of a window."""
+        return min(5 * SECOND, (self.every or 0) // 10) if self.grace is None else self.grace
+
+    @property
+    def revisable(self) -> int:
+        """`horizon`, or its default: 24 windows, and at least a day."""
+        return max(24 * (self.every or 0), DAY) if self.horizon is None else self.horizon
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.every is None) == (self.rows is None):
+            raise ValueError("give either `every` (such as 1h) or `rows` (such as 10000)")
+        return self
+
+
+class Alerting(Section):
+    """When results become alerts. None of this changes a window's own verdict."""
+
+    fire_after: int | None = Field(None, ge=1)
+    resolve_after: int = Field(2, ge=1)
+    slow_drift: bool = True
+    no_data: bool = True
+    silence: Duration | None = None
+    bad_share: float = Field(0.05, gt=0, le=1)
+
+
+class Topics(Section):
+    """Names that replace `<name>.drift.<role>`."""
+
+    results: str | None = None
+    alerts: str | None = None
+    rejected: str | None = None
+    partials: str | None = None
+    checkpoints: str | None = None
+
+
+class Monitor(Section):
+    name: str
+    reference: Path | None = None
+    kafka: Properties = Field(default_factory=dict)
+    input: Input
+    window: Windowing
+    reconstruction: Reconstruction = Reconstruction()
+    thresholds: Thresholds = Thresholds()
+    alerts: Alerting = Alerting()
+    topics: Topics = Topics()
+
+    @property
+    def reference_path(self) -> Path:
+        return self.reference or Path(f"{self.name}.reference")
+
+    def topic(self, role: TopicRole) -> str:
+        return getattr(self.topics, role) or f"{self.name}.drift.{role}"
+
+    @field_validator("name")
+    @classmethod
+    def _names_topics(cls, name: str) -> str:
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", name):
+            raise ValueError(
+                f"{name!r} cannot name Kafka topics. Use up to 200 letters, digits, '.', '_' or '-'"
+            )
+        return name
+
+    @model_validator(mode="after")
+    def _distinct_topics(self) -> Self:
+        names = [self.input.topic, *map(self.topic, Topics.model_fields)]  # type: ignore[arg-type]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"the topic {name!r} has two roles. Give each its own topic")
+        return self

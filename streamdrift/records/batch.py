@@ -1,0 +1,105 @@
+"""Rows as columns: what decoding produces and everything after it consumes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Rows in their source's order. The last axis of every array runs over the rows.
+
+    A missing or invalid number is NaN, never infinite. A missing category is null. A column that
+    the monitor does not name is None; one that it names and the rows lack is all missing.
+    """
+
+    numeric: Floats
+    """Shape (numeric features, rows), in the monitor's order."""
+    categorical: tuple[pl.Series, ...] = ()
+    """One String series of canonical text per categorical feature, in the monitor's order."""
+    time: Ints | None = None
+    """Microseconds since the epoch. None only for a file read without a timestamp."""
+    score: Floats | None = None
+    prediction: Floats | None = None
+    label: Floats | None = None
+    segment: pl.Series | None = None
+    invalid: Flags | None = None
+    """Shape (features, rows): values that were present and unreadable. None if there are none."""
+    place: Ints | None = None
+    """Each row's place in its row-count window. None under time windows."""
+
+    def __len__(self) -> int:
+        return int(self.numeric.shape[1])
+
+    def __getitem__(self, rows: slice | NDArray[np.integer[Any]]) -> Self:
+        def pick(column: Any) -> Any:
+            if column is None:
+                return None
+            if isinstance(column, tuple):
+                return tuple(series[rows] for series in column)
+            if isinstance(column, pl.Series):
+                return column[rows]
+            return column[..., rows] if isinstance(rows, slice) else column.take(rows, axis=-1)
+
+        return type(self)(*(pick(getattr(self, name)) for name in _COLUMNS))
+
+    @classmethod
+    def concat(cls, batches: Sequence[Self]) -> Self:
+        """Join one or more batches of the same monitor."""
+        if len(batches) == 1:
+            return batches[0]
+
+        def join(columns: list[Any]) -> Any:
+            like = next((column for column in columns if column is not None), None)
+            if like is None:
+                return None
+            if isinstance(like, tuple):
+                return tuple(pl.concat(parts) for parts in zip(*columns, strict=True))
+            if isinstance(like, pl.Series):
+                return pl.concat(columns)
+            filled = [
+                np.zeros((*like.shape[:-1], len(batch)), like.dtype) if column is None else column
+                for column, batch in zip(columns, batches, strict=True)
+            ]
+            return np.concatenate(filled, axis=-1)
+
+        return cls(*(join([getattr(batch, name) for batch in batches]) for name in _COLUMNS))
+
+
+_COLUMNS = tuple(column.name for column in fields(Batch))
+
+
+@dataclass(frozen=True, slots=True)
+class Decoded:
+    """What became of a run of records: messages of one partition, or lines of a file.
+
+    A record unwraps to any number of rows. Records are numbered from 0 within the run.
+    """
+
+    records: int
+    batch: Batch
+    origin: Ints
+    """The record that each row of the batch came from, in ascending order."""
+    rejected: list[tuple[int, str]] = field(default_factory=list)
+    """The record and the reason for each unusable record or row, in ascending order."""
+    skipped: list[int] = field(default_factory=list)
+    """Records that rightly hold no rows: tombstones, deletes, empty arrays."""
+
+    def part(self, start: int, stop: int) -> Self:
+        """Return the records from `start` up to `stop`, numbered from 0 again."""
+        first, last = self.origin.searchsorted([start, stop])
+        return type(self)(
+            records=stop - start,
+            batch=self.batch[first:last],
+            origin=self.origin[first:last] - start,
+            rejected=[(at - start, reason) for at, reason in self.rejected if start <= at < stop],
+            skipped=[at - start for at in self.skipped if start <= at < stop],
+        )

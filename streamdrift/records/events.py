@@ -1,0 +1,108 @@
+"""What streamdrift publishes: results and alerts."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from typing import Any, Literal, TypeVar
+
+import orjson
+from pydantic import TypeAdapter
+
+from streamdrift.records.measures import Assessment, Finding, Severity, Shift
+
+SCHEMA_VERSION = 1
+
+AlertKind = Literal["drift", "slow_drift", "data_quality", "no_data"]
+AlertState = Literal["firing", "resolved"]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Window:
+    """`[start, end)` in event time. A row-count window spans its rows' times, if they have any."""
+
+    start: datetime | None
+    end: datetime | None
+    rows: int
+    index: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Assessment):
+    """One window's assessment. Of results that share an `id`, the highest `revision` holds."""
+
+    schema_version: int = SCHEMA_VERSION
+    id: str
+    revision: int
+    final: bool
+    monitor: str
+    reference: str
+    window: Window
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alert:
+    """An incident began or ended. Repeats share an `id`; both ends share an `incident`."""
+
+    schema_version: int = SCHEMA_VERSION
+    id: str
+    revision: int
+    incident: str
+    monitor: str
+    reference: str
+    kind: AlertKind
+    state: AlertState
+    severity: Severity
+    window: Window
+    summary: str
+    findings: list[Finding] = field(default_factory=list)
+    shift: Shift = field(default_factory=Shift)
+
+
+@dataclass
+class Accounting:
+    """What became of the records read. A record that holds several rows counts once for each."""
+
+    used: int = 0
+    late: int = 0
+    rejected: int = 0
+    skipped: int = 0
+
+    @property
+    def read(self) -> int:
+        return self.used + self.late + self.rejected + self.skipped
+
+
+def to_json(value: object) -> bytes:
+    """Write a record as strict JSON: NaN becomes null, and times are in UTC."""
+    return orjson.dumps(
+        value, option=orjson.OPT_UTC_Z | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
+    )
+
+
+def from_json(kind: type[T], data: bytes) -> T:
+    """Read a record that `to_json` wrote. Raises `ValueError` if it is something else."""
+    value: T = _adapter(kind).validate_json(data)
+    return value
+
+
+def json_schema(kind: type[Result | Alert]) -> dict[str, Any]:
+    return _adapter(kind).json_schema(mode="serialization")
+
+
+def to_datetime(microseconds: int) -> datetime:
+    return _EPOCH + microseconds * _MICROSECOND
+
+
+def to_microseconds(time: datetime) -> int:
+    """A time without a zone is UTC."""
+    return (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // _MICROSECOND
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)

@@ -1,0 +1,28 @@
+"""The reference as people see it: what figures draw beside a window's results."""
+
+from dataclasses import dataclass
+
+from streamdrift.records.events import Window
+from streamdrift.records.measures import ReconstructionError
+
+
+@dataclass(frozen=True)
+class Profile:
+    """One feature, or the score, over a few bins. Missing values are left out."""
+
+    labels: list[str]
+    edges: list[float] | None
+    """For a number, one more than the bins: the outer two are the reference's extremes."""
+    shares: list[float]
+    concept: list[float] | None
+    """The mean probability of the positive class in each bin, where that is known."""
+
+
+@dataclass(frozen=True)
+class Portrait:
+    features: dict[str, Profile]
+    score: Profile | None
+    target_rate: float | None
+    """The reference's mean probability of the positive class, where that is known."""
+    history: list[tuple[Window, ReconstructionError]]
+    """The reference's own windows, in order."""
