@@ -1,0 +1,1 @@
+"""From results to incidents: when an alert fires, and when it resolves."""

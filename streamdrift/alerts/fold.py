@@ -1,0 +1,133 @@
+"""Alerts as a fold over windows in order, each counted once."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from streamdrift.alerts.lifecycle import Herald, Notice, Signal, Track
+from streamdrift.config import Monitor
+from streamdrift.detectors.slow import SlowDrift
+from streamdrift.records.events import Alert, AlertKind, Window
+from streamdrift.records.measures import Finding, Severity, Shift, Status
+from streamdrift.reference import Reference
+
+# Unless `fire_after` is set, drift fires on its second window, or at once at this strength.
+_FIRE_AFTER = 2
+_DECISIVE_STRENGTH = 1.5
+
+# Fewer bad records than this are no share worth a page, however small the window.
+MIN_BAD_RECORDS = 10
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What alerts need of one window."""
+
+    index: int
+    window: Window
+    status: Status
+    strength: float | None
+    severity: Severity
+    findings: list[Finding]
+    shift: Shift
+    trend: list[Any]
+    invalid: int
+    late: int
+    rejected: int
+
+
+@dataclass
+class FoldState:
+    tracks: dict[AlertKind, Track] = field(default_factory=dict)
+    slow: Any = None
+    latest: Entry | None = None
+
+
+class Fold:
+    def __init__(
+        self,
+        monitor: Monitor,
+        reference: Reference,
+        generation: str,
+        state: FoldState | None = None,
+    ) -> None:
+        state = state or FoldState()
+        self.latest = state.latest
+        self._settings = monitor.alerts
+        self._herald = Herald(monitor.name, reference.hash, generation)
+        self._tracks = {kind: Track(t.firing, t.streak) for kind, t in state.tracks.items()}
+        self._slow = SlowDrift(reference, monitor) if monitor.alerts.slow_drift else None
+        if self._slow is not None and state.slow is not None:
+            self._slow.restore(deepcopy(state.slow))
+
+    @property
+    def firing(self) -> list[Alert]:
+        return [track.firing for track in self._tracks.values() if track.firing is not None]
+
+    def state(self) -> FoldState:
+        """Return a view of the state, which holds until the next step."""
+        return FoldState(self._tracks, self._slow and self._slow.state(), self.latest)
+
+    def step(self, entry: Entry) -> Iterator[Alert]:
+        """Count the next window. One too small to judge says nothing about drift, either way."""
+        self.latest = entry
+        yield from self._data_quality(entry)
+        if entry.status != "insufficient_data":
+            yield from self._drift(entry)
+            yield from self._slow_drift(entry)
+
+    def _drift(self, entry: Entry) -> Iterator[Alert]:
+        signal, summary = Signal.GOOD, "The data is back within the reference's range."
+        if entry.status == "drift":
+            large = (entry.strength or 0) >= _DECISIVE_STRENGTH
+            signal = Signal.DECISIVE if large and not self._settings.fire_after else Signal.BAD
+            summary = _sentence("Drift", entry.findings)
+        notice = Notice(summary, entry.window, entry.severity, entry.findings, entry.shift)
+        yield from self._count("drift", signal, notice, entry.index)
+
+    def _slow_drift(self, entry: Entry) -> Iterator[Alert]:
+        findings = self._slow.update(np.array(entry.trend, np.float64)) if self._slow else []
+        if not findings:
+            signal, summary = Signal.GOOD, "The slow drift has ended."
+        elif self._tracks["drift"].firing is None:
+            signal, summary = Signal.DECISIVE, _sentence("Slow drift", findings)
+        else:
+            return  # The drift alert has told of it already.
+        notice = Notice(summary, entry.window, "info", findings, entry.shift)
+        yield from self._count("slow_drift", signal, notice, entry.index)
+
+    def _data_quality(self, entry: Entry) -> Iterator[Alert]:
+        records = entry.window.rows + entry.late + entry.rejected
+        bad = entry.invalid + entry.late + entry.rejected
+        if bad <= self._settings.bad_share * records:
+            signal, summary = Signal.GOOD, "Records are usable again."
+        elif bad >= MIN_BAD_RECORDS:
+            counts = {
+                "rejected": entry.rejected,
+                "late": entry.late,
+                "with an invalid value": entry.invalid,
+            }
+            causes = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+            signal = Signal.DECISIVE
+            summary = f"{bad / records:.0%} of {records:,} records were bad: {causes}."
+        else:
+            return
+        yield from self._count("data_quality", signal, Notice(summary, entry.window), entry.index)
+
+    def _count(self, kind: AlertKind, signal: Signal, notice: Notice, at: int) -> Iterator[Alert]:
+        track = self._tracks.setdefault(kind, Track())
+        fire_after = self._settings.fire_after or _FIRE_AFTER
+        if not track.flips(signal, fire_after, self._settings.resolve_after):
+            return
+        if track.firing is None:
+            alert = track.firing = self._herald.fire(kind, notice, at)
+        else:
+            alert, track.firing = self._herald.resolve(track.firing, notice, at), None
+        yield alert
+
+
+def _sentence(what: str, findings: list[Finding]) -> str:
+    return f"{what}: {findings[0].message}." if findings else f"{what}."

@@ -1,0 +1,97 @@
+"""The life of an incident.
+
+Each kind of alert is calm or firing. A window either agrees with that state, which ends a streak,
+or disagrees, which lengthens it. A long enough streak flips the state and emits one alert:
+
+    state    window    streak reached    →  state    alert
+    calm     bad       fire_after           firing   firing
+    calm     decisive  at once              firing   firing
+    firing   good      resolve_after        calm     resolved
+
+So firing and resolved alternate, and each pair shares an incident.
+"""
+
+from dataclasses import dataclass, field, replace
+from enum import Enum
+
+from streamdrift.records.events import Alert, AlertKind, AlertState, Window
+from streamdrift.records.ids import derive_id
+from streamdrift.records.measures import Finding, Severity, Shift
+
+
+class Signal(Enum):
+    GOOD = "good"
+    BAD = "bad"
+    DECISIVE = "decisive"
+
+
+@dataclass
+class Track:
+    """One kind of alert's place in the table above."""
+
+    firing: Alert | None = None
+    streak: int = 0
+
+    def flips(self, signal: Signal, fire_after: int, resolve_after: int) -> bool:
+        """Count a window. If that returns True, the caller sets `firing` to match."""
+        calm = self.firing is None
+        self.streak = 0 if (signal is Signal.GOOD) == calm else self.streak + 1
+        needed = resolve_after if not calm else 1 if signal is Signal.DECISIVE else fire_after
+        if self.streak < needed:
+            return False
+        self.streak = 0
+        return True
+
+
+@dataclass(frozen=True)
+class Notice:
+    """What an alert says."""
+
+    summary: str
+    window: Window
+    severity: Severity = "warning"
+    findings: list[Finding] = field(default_factory=list)
+    shift: Shift = field(default_factory=Shift)
+
+
+@dataclass(frozen=True)
+class Herald:
+    """Writes one monitor's alerts. `at` places each in the data, which makes its id repeatable."""
+
+    monitor: str
+    reference: str
+    generation: str
+
+    def fire(self, kind: AlertKind, notice: Notice, at: object) -> Alert:
+        return self._write(derive_id(self.generation, kind, at), kind, "firing", notice, at)
+
+    def resolve(self, firing: Alert, notice: Notice, at: object) -> Alert:
+        # The severity stays, so that whatever routed the firing alert routes its end as well.
+        notice = replace(notice, severity=firing.severity)
+        return self._write(firing.incident, firing.kind, "resolved", notice, at)
+
+    def _write(
+        self, incident: str, kind: AlertKind, state: AlertState, notice: Notice, at: object
+    ) -> Alert:
+        return Alert(
+            id=derive_id(incident, state, at),
+            revision=notice.window.rows,
+            incident=incident,
+            monitor=self.monitor,
+            reference=self.reference,
+            kind=kind,
+            state=state,
+            **vars(notice),
+        )
+
+
+def withdraw(firing: Alert, why: str, at: object) -> Alert:
+    """Resolve an incident for a reason other than the windows that followed it."""
+    return replace(
+        firing,
+        id=derive_id(firing.incident, "withdrawn", at),
+        state="resolved",
+        summary=why,
+        findings=[],
+        shift=Shift(),
+    )

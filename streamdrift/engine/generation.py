@@ -1,0 +1,28 @@
+"""A generation: a monitor for as long as its summaries mean the same thing."""
+
+from dataclasses import dataclass
+
+from streamdrift.config import Monitor
+from streamdrift.records.events import Alert
+from streamdrift.records.ids import derive_id
+from streamdrift.reference import Reference
+
+
+def generation(monitor: Monitor, reference: Reference) -> str:
+    """Name what decides a window's rows and their summary. Generations share no state."""
+    window, source = monitor.window, monitor.input
+    return derive_id(
+        monitor.name, reference.hash, window.every, window.rows, source.topic, source.timestamp
+    )
+
+
+@dataclass(frozen=True)
+class Handover:
+    """Where a generation leaves off, so that the next one loses no row and inherits no alert."""
+
+    offsets: dict[int, int]
+    """For each input partition heard from, an offset at or before every row not yet final."""
+    since: int | None
+    """Rows before this event time are in final results already."""
+    alerts: list[Alert]
+    """A resolution for each incident still firing."""

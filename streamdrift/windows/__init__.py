@@ -1,0 +1,1 @@
+"""Which window a row belongs to, and when a window is over."""

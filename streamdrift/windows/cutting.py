@@ -1,0 +1,53 @@
+"""Cutting rows into tumbling windows.
+
+Windows are numbered. Time window `w` is `[w × every, (w + 1) × every)` from the Unix epoch;
+row-count window `w` holds the rows from `w × rows` on.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from streamdrift.config import Windowing
+from streamdrift.errors import ConfigError
+from streamdrift.records.batch import Batch, Ints
+
+
+def number(batch: Batch, window: Windowing, rows_before: int) -> tuple[Batch, Ints]:
+    """Return the batch, with its places under row-count windows, and each row's window."""
+    if window.rows is not None:
+        windows, place = np.divmod(np.arange(rows_before, rows_before + len(batch)), window.rows)
+        return replace(batch, place=place), windows
+    if batch.time is None or window.every is None:
+        raise ConfigError(
+            "Time windows need each row's time. Set input.timestamp to the column that holds it, "
+            "or count rows instead: window.rows."
+        )
+    return batch, batch.time // window.every
+
+
+def runs(*columns: Ints) -> Iterator[tuple[int, int]]:
+    """Yield the start and stop of each stretch over which no column changes."""
+    if len(columns[0]):
+        changed = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
+        bounds = (changed.nonzero()[0] + 1).tolist()
+        yield from zip([0, *bounds], [*bounds, len(columns[0])], strict=True)
+
+
+def group(windows: Ints) -> Iterator[tuple[int, slice | Ints]]:
+    """Yield each window, in order, with its rows: a slice where that saves a copy."""
+    order = None
+    if (windows[1:] < windows[:-1]).any():
+        order = windows.argsort(kind="stable")
+        windows = windows[order]
+    for start, stop in runs(windows):
+        yield int(windows[start]), slice(start, stop) if order is None else order[start:stop]
+
+
+def check_partitions(window: Windowing, topic: str | None, partitions: int) -> None:
+    if window.rows is not None and partitions > 1:
+        raise ConfigError(
+            f"Row-count windows need one order, and the topic {topic} has {partitions} partitions. "
+            "Cut windows by time instead: replace window.rows with window.every, such as 5m."
+        )
