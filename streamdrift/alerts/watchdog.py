@@ -56,16 +56,16 @@ class Watchdog:
         """Look at the stream. `read` grows whenever any record has been read."""
         state = self._state
         window = Window(None, None, 0) if latest is None else latest.window
-        yield from self._expired(window, latest and latest.index, expired)
+        yield from self._expired(window, latest.index if latest else None, expired)
         # A worker that takes over a partition is not idle at first, though nothing has arrived.
         if silence is None and read == state.silent_at:
             return
         if silence is not None:
             state.silent_at = read
-        unusable = silence and self._unusable(window, silence)
+        unusable = self._unusable(window, silence) if silence else None
         yield from self._set("unusable", "data_quality", unusable, window, "Records are usable.")
         if silence is None or "silence" not in state.firing:
-            silent = silence and self._silent(window, silence)
+            silent = self._silent(window, silence) if silence else None
             yield from self._set("silence", "no_data", silent, window, "Events are arriving again.")
 
     def _silent(self, latest: Window, silence: Silence) -> str | None:

@@ -5,6 +5,7 @@ from importlib import import_module
 
 import click
 
+from streamdrift.cli.terminal import say
 from streamdrift.errors import StreamdriftError
 
 # Each is a module of this package that defines `command`.
@@ -32,5 +33,5 @@ def main() -> None:
     try:
         cli(prog_name="streamdrift")
     except StreamdriftError as error:
-        click.echo(f"Error: {error}", err=True)
+        say(f"Error: {error}")
         sys.exit(error.exit_status)

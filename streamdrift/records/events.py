@@ -1,8 +1,10 @@
 """What streamdrift publishes: results and alerts."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import astuple, dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cache
+from operator import add
 from typing import Any, Literal, TypeVar
 
 import orjson
@@ -19,6 +21,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
 T = TypeVar("T")
+
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,9 @@ class Accounting:
     def read(self) -> int:
         return self.used + self.late + self.rejected + self.skipped
 
+    def __add__(self, other: "Accounting") -> "Accounting":
+        return Accounting(*map(add, astuple(self), astuple(other)))
+
 
 def to_json(value: object) -> bytes:
     """Write a record as strict JSON: NaN becomes null, and times are in UTC."""
@@ -101,8 +108,3 @@ def to_datetime(microseconds: int) -> datetime:
 def to_microseconds(time: datetime) -> int:
     """A time without a zone is UTC."""
     return (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // _MICROSECOND
-
-
-@cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)

@@ -1,0 +1,36 @@
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from streamdrift.cli.options import source_options
+from streamdrift.cli.terminal import progress_bar, say, say_reasons
+
+
+@click.command("fit")
+@source_options
+def command(
+    monitor_file: Path, data: tuple[Path, ...], start: int | None, stop: int | None
+) -> None:
+    """Learn what normal data looks like.
+
+    Fits the monitor's reference on DATA (CSV, Parquet or JSON Lines), or on the monitor's topic
+    if no DATA is given. Choose a period in which the model did well.
+    """
+    from streamdrift.config import load_monitor
+    from streamdrift.replay import Source, Span, read_reference_rows
+
+    monitor = load_monitor(monitor_file)
+    with progress_bar("Reading") as watch:
+        rows, reasons = read_reference_rows(Source(monitor, data or None, Span(start, stop), watch))
+
+    from streamdrift.reference.fitting import fit  # Slow to import, so bad input is told first.
+
+    reference = fit(monitor, rows)
+    reference.save(monitor.reference_path)
+    say(f"Fitted {monitor.reference_path} on {len(rows):,} rows.")
+    if reasons:
+        say(f"Left out {len(reasons):,} unusable records:")
+        say_reasons(Counter(reasons))
+    for note in reference.notes:
+        say(f"- {note}")

@@ -1,0 +1,49 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class Time(click.ParamType):  # type: ignore[type-arg]
+    """An ISO 8601 date or time, or a duration before now. Gives microseconds since the epoch."""
+
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        from streamdrift.config.base import parse_duration
+        from streamdrift.records.events import to_microseconds
+
+        try:
+            if value.endswith(tuple("smhd")):
+                ago = timedelta(microseconds=parse_duration(value.removeprefix("-")))
+                return to_microseconds(datetime.now(UTC) - ago)
+            return to_microseconds(datetime.fromisoformat(value))
+        except ValueError:
+            self.fail(
+                f"{value!r} is not a time. Write 2026-03-01, 2026-03-01T09:30 (UTC unless it has "
+                "an offset), or 7d for seven days ago."
+            )
+
+
+def source_options(command: Command) -> Command:
+    """Add MONITOR, DATA, --from and --to, as `monitor_file`, `data`, `start` and `stop`."""
+    path = click.Path(path_type=Path)
+    for decorate in (
+        click.option("--to", "stop", type=Time(), help="Use rows before this event time."),
+        click.option(
+            "--from",
+            "start",
+            type=Time(),
+            help="Use rows from this event time on: 2026-03-01, 2026-03-01T09:30, or 7d (ago).",
+        ),
+        click.argument("data", nargs=-1, type=path),
+        click.argument("monitor_file", metavar="MONITOR", type=path),
+    ):
+        command = decorate(command)
+    return command

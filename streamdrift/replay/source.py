@@ -1,0 +1,123 @@
+"""Where a fit or a backtest gets its rows: files, a frame, or a range of the monitor's topic."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from streamdrift import files
+from streamdrift.config import Monitor
+from streamdrift.decoding import Decoder, RegistryUnavailable
+from streamdrift.errors import ConfigError, InputError
+from streamdrift.records.batch import Batch, Decoded, Ints
+from streamdrift.windows.cutting import check_partitions
+
+if TYPE_CHECKING:
+    from streamdrift.kafka.reading import TopicRange
+
+# Seconds between tries to reach a schema registry, after which a run gives up.
+_REGISTRY_WAITS = (0.5, 1, 2, 4)
+
+
+@dataclass(frozen=True)
+class Span:
+    """`[start, stop)` in event time. None leaves that side open."""
+
+    start: int | None = None
+    stop: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.start is not None and self.stop is not None and self.start >= self.stop:
+            raise ConfigError("The range is empty: --from must be before --to.")
+
+    def select(self, decoded: Decoded) -> Decoded:
+        """Return the run without the rows outside the span."""
+        if self.start is None and self.stop is None:
+            return decoded
+        times = decoded.batch.time
+        if times is None:
+            raise ConfigError("A range of a file needs each row's time. Set input.timestamp.")
+        low = -(2**63) if self.start is None else self.start
+        high = 2**63 - 1 if self.stop is None else self.stop
+        inside = ((times >= low) & (times < high)).nonzero()[0]
+        if len(inside) == len(times):
+            return decoded
+        # A record without a time counts as inside the span if it lies among rows that are.
+        origin = decoded.origin[inside]
+        among = range(origin[0], origin[-1]) if len(origin) else range(0)
+        return replace(
+            decoded,
+            batch=decoded.batch[inside],
+            origin=origin,
+            rejected=[each for each in decoded.rejected if each[0] in among],
+            skipped=[each for each in decoded.skipped if each in among],
+        )
+
+
+def _unwatched(done: int, total: int | None) -> None:
+    """Let progress pass."""
+
+
+@dataclass(frozen=True)
+class Source:
+    monitor: Monitor
+    data: Any = None
+    """Paths or a data frame. None is the monitor's topic."""
+    span: Span = Span()
+    watch: Callable[[int, int | None], None] = _unwatched
+    """Hears how many records have been read, and of about how many."""
+
+    def read_files(self, *, labelled: bool = False) -> Iterator[Decoded]:
+        done, total = 0, files.estimate_rows(self.data)
+        for decoded in files.read(self.data, self.monitor.input, labelled=labelled):
+            yield self.span.select(decoded)
+            done += decoded.records
+            self.watch(done, total)
+
+    def open_topic(self) -> "TopicRange":
+        from streamdrift.kafka.reading import TopicRange  # Work on files starts sooner without it.
+
+        return TopicRange(self.monitor, self.span.start, self.span.stop)
+
+    def read_topic(self, topic: "TopicRange") -> Iterator[tuple[int, Decoded, bool]]:
+        """Yield runs of records, each with its partition and whether it is that one's last."""
+        done, decoder = 0, Decoder(self.monitor.input)
+        for partition, values, times, finished in topic:
+            yield partition, self.span.select(_decode(decoder, values, times)), finished
+            done += len(values)
+            self.watch(done, topic.size)
+
+
+def read_reference_rows(source: Source) -> tuple[Batch, list[str]]:
+    """Return all the source's rows, and the reason for each record that gave none."""
+    if source.data is not None:
+        runs = list(source.read_files(labelled=True))
+    else:
+        with source.open_topic() as topic:
+            monitor = source.monitor
+            check_partitions(monitor.window, monitor.input.topic, len(topic.partitions))
+            # Partitions arrive interleaved by chance, and the same rows must give the same fit.
+            by_partition = sorted(source.read_topic(topic), key=lambda run: run[0])
+        runs = [decoded for _, decoded, _ in by_partition]
+    reasons = [reason for decoded in runs for _, reason in decoded.rejected]
+    if not any(len(decoded.batch) for decoded in runs):
+        raise no_rows(source, reasons[0] if reasons else None)
+    return Batch.concat([decoded.batch for decoded in runs]), reasons
+
+
+def no_rows(source: Source, reason: str | None) -> InputError:
+    what = "The data" if source.data is not None else f"The topic {source.monitor.input.topic}"
+    if reason is not None:
+        return InputError(f"{what} has no usable row. The first was rejected: {reason}")
+    if source.span != Span():
+        return InputError(f"{what} has no rows in that range. Widen --from and --to.")
+    return InputError(f"{what} has no rows.")
+
+
+def _decode(decoder: Decoder, values: list[bytes | None], times: Ints | None) -> Decoded:
+    for wait in _REGISTRY_WAITS:
+        try:
+            return decoder.decode(values, times)
+        except RegistryUnavailable:
+            time.sleep(wait)
+    return decoder.decode(values, times)
