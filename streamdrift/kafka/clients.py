@@ -1,0 +1,185 @@
+"""The one place where Kafka clients are made.
+
+A client's properties are, in rising order of precedence: our defaults, the user's `kafka:` block,
+and the few that streamdrift's guarantees rest on.
+"""
+
+import logging
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Self, TypeVar
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
+
+from streamdrift.config import Monitor
+from streamdrift.config.base import resolve
+from streamdrift.errors import ConfigError, StreamdriftError
+from streamdrift.kafka.failures import failure, is_misconfiguration
+
+Settings = Mapping[str, Any]
+Client = TypeVar("Client")
+
+TIMEOUT = 10.0
+"""Seconds to wait for a broker's answer."""
+
+_REFUSED_TIMEOUT = (
+    3.0  # Once every broker has refused us, only a quick restart is worth waiting for.
+)
+
+_CONSUMER_DEFAULTS = {"fetch.queue.backoff.ms": 10, "auto.offset.reset": "earliest"}
+_CONSUMER_FIXED = {
+    "isolation.level": "read_committed",
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "enable.partition.eof": False,
+}
+_PRODUCER_FIXED = {"enable.idempotence": True, "acks": "all", "delivery.report.only.error": False}
+
+# These would undo a fixed property under another name, or make two of our clients fence each other.
+_DROPPED = ("group.id", "transactional.id", "request.required.acks", "auto.commit.enable")
+_SECRET = re.compile(r"password|passphrase|secret|key\.pem|jaas|oauthbearer\.config|user\.info")
+
+log = logging.getLogger("streamdrift.kafka")
+
+
+class Cluster:
+    """A Kafka cluster as one monitor reaches it. Makes clients, and explains their failures.
+
+    Making a `Cluster` connects once, so that a wrong address or password ends in a `ConfigError`
+    here and not in a client that retries for ever.
+    """
+
+    def __init__(self, properties: Mapping[str, str], name: str = "streamdrift") -> None:
+        given = resolve(properties, "kafka")
+        self.servers = _servers(given)
+        self.group = given.get("group.id") or f"{name}.drift"
+        """What the id of each of the monitor's consumer groups starts with."""
+        self._properties = {key: value for key, value in given.items() if key not in _DROPPED}
+        self._secrets = [value for key, value in given.items() if value and _SECRET.search(key)]
+        self.admin, self.id = self._connect()
+
+    @classmethod
+    def of(cls, monitor: Monitor) -> Self:
+        return cls(monitor.kafka, monitor.name)
+
+    def member(
+        self, group: str, defaults: Settings | None = None, fixed: Settings | None = None
+    ) -> Consumer:
+        """Make a consumer for `subscribe`. Users can replace `defaults`, and not `fixed`."""
+        return self._make(
+            Consumer,
+            {**_CONSUMER_DEFAULTS, **(defaults or {})},
+            {**_CONSUMER_FIXED, "group.id": group, **(fixed or {})},
+        )
+
+    def reader(self, defaults: Settings | None = None, fixed: Settings | None = None) -> Consumer:
+        """Make a consumer for `assign`. The client insists on a group id, which it never joins."""
+        return self.member(f"{self.group}.reader", defaults, fixed)
+
+    def producer(self, defaults: Settings | None = None, fixed: Settings | None = None) -> Producer:
+        return self._make(
+            Producer,
+            {"compression.type": "lz4", **(defaults or {})},
+            {**_PRODUCER_FIXED, **(fixed or {})},
+        )
+
+    def partitions(self, topic: str) -> list[int]:
+        """Return the numbers of a topic's partitions, or none if there is no such topic."""
+        with self.explaining(f"look up the topic {topic!r}"):
+            found = self.admin.list_topics(topic, timeout=TIMEOUT).topics[topic]
+            self.admin.poll(0)  # Hands over the client's log lines.
+            if found.error and found.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                raise KafkaException(found.error)
+        return sorted(found.partitions)
+
+    def explain(self, error: KafkaError, doing: str) -> StreamdriftError:
+        """Return the error to raise. `doing` completes "Cannot …": "read the topic 'loans'"."""
+        return failure(error, doing, self.redact(error.str()))
+
+    @contextmanager
+    def explaining(self, doing: str) -> Iterator[None]:
+        """Raise what `explain` returns in place of a `KafkaException`."""
+        try:
+            yield
+        except KafkaException as error:
+            raise self.explain(error.args[0], doing) from None
+
+    def redact(self, text: str) -> str:
+        for secret in sorted(self._secrets, key=len, reverse=True):
+            text = text.replace(secret, "[redacted]")
+        return text
+
+    def _make(self, kind: Callable[..., Client], defaults: Settings, fixed: Settings) -> Client:
+        settings = {
+            "client.id": "streamdrift",
+            **defaults,
+            **self._properties,
+            "allow.auto.create.topics": False,
+            "logger": _ClientLog(self.redact),
+            **fixed,
+        }
+        try:
+            return kind(settings)
+        except (KafkaException, TypeError, ValueError) as error:
+            reason = error.args[0].str() if isinstance(error, KafkaException) else str(error)
+            raise ConfigError(
+                f"The monitor's `kafka:` block is wrong: {self.redact(reason).rstrip('. ')}. "
+                "It takes librdkafka's properties, some of which differ from the Java client's."
+            ) from None
+
+    def _connect(self) -> tuple[AdminClient, str]:
+        errors: list[KafkaError] = []
+        quiet = _ClientLog(self.redact, loudest=logging.DEBUG)
+        admin = self._make(AdminClient, {}, {"error_cb": errors.append, "logger": quiet})
+        began = time.monotonic()
+        while (cluster_id := _cluster_id(admin)) is None:
+            admin.poll(0)
+            for error in filter(is_misconfiguration, errors):
+                raise self.explain(error, f"connect to Kafka at {self.servers}")
+            refused = any(error.code() == KafkaError._ALL_BROKERS_DOWN for error in errors)
+            if time.monotonic() - began > (_REFUSED_TIMEOUT if refused else TIMEOUT):
+                causes = [e.str() for e in errors if e.code() != KafkaError._ALL_BROKERS_DOWN]
+                cause = self.redact(causes[0]) if causes else f"no answer in {TIMEOUT:.0f} s"
+                raise ConfigError(
+                    f"Cannot reach Kafka at {self.servers}: {cause}. Check that the broker is "
+                    "running, and bootstrap.servers and security.protocol under `kafka:`."
+                )
+        return admin, cluster_id
+
+
+class _ClientLog:
+    """Passes a client's log lines to `logging`, without credentials."""
+
+    def __init__(self, redact: Callable[[str], str], loudest: int = logging.CRITICAL) -> None:
+        self._redact = redact
+        self._loudest = loudest
+
+    def log(self, level: int, form: str, facility: str, *parts: str) -> None:
+        # One block configures every client, so each is bound to see properties meant for another.
+        level = logging.DEBUG if facility == "CONFWARN" else min(level, self._loudest)
+        log.log(level, "%s", self._redact(form % (facility, *parts)))
+
+
+def _servers(properties: Mapping[str, str]) -> str:
+    servers = properties.get("bootstrap.servers") or properties.get("metadata.broker.list")
+    if not servers:
+        raise ConfigError(
+            "The monitor names no Kafka broker. Add `bootstrap.servers: HOST:PORT` under `kafka:`."
+        )
+    if "@" in servers:
+        raise ConfigError(
+            "kafka.bootstrap.servers takes HOST:PORT only. "
+            "Put credentials in sasl.username and sasl.password."
+        )
+    return servers
+
+
+def _cluster_id(admin: AdminClient) -> str | None:
+    """Ask for the cluster's id, which takes no right and does not list the topics."""
+    try:
+        return admin.cluster_id(timeout=0.5)
+    except KafkaException:
+        return None
