@@ -26,17 +26,17 @@ DAY = 24 * HOUR
 
 _UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": MILLISECOND}
 _LONGEST = 3_650 * DAY
-_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}")
 
 
 def parse_duration(text: object) -> int:
     """Return the microseconds in a duration such as `90s` or `1.5h`."""
     if text in (0, "0"):
         return 0
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d)", str(text).strip().lower())
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|[SHD])", str(text).strip())
     if match is None:
         raise ValueError(f"{text!r} is not a duration. Write a number and ms, s, m, h or d: 5m")
-    duration = round(Fraction(match[1]) * _UNITS[match[2]] / MILLISECOND) * MILLISECOND
+    duration = round(Fraction(match[1]) * _UNITS[match[2].lower()] / MILLISECOND) * MILLISECOND
     if duration > _LONGEST:
         raise ValueError(f"{text!r} is too long. The limit is {format_duration(_LONGEST)}")
     return duration
@@ -49,9 +49,11 @@ def format_duration(duration: int) -> str:
 
 
 def expand(text: str, where: str) -> str:
-    """Replace each `${VAR}` or `${VAR:-default}` from the environment."""
+    """Replace each `${VAR}` or `${VAR:-default}` from the environment. `$${` gives `${`."""
 
     def value(match: re.Match[str]) -> str:
+        if match[1] is None:
+            return "${"
         found = os.environ.get(match[1], match[2])
         if found is None:
             raise ConfigError(
@@ -95,7 +97,16 @@ class Section(BaseModel):
             return block
         for key in block:
             if key not in cls.model_fields:
+                if section := cls._section_with(key):
+                    raise ValueError(f"{key!r} belongs under {section}. Indent it there.")
                 hint = suggest(str(key).lower(), cls.model_fields)
                 hint = hint or f" The keys here are {', '.join(cls.model_fields)}."
                 raise ValueError(f"unknown key {key!r}.{hint}")
         return {key: value for key, value in block.items() if value is not None}
+
+    @classmethod
+    def _section_with(cls, key: str) -> str | None:
+        for name, field in cls.model_fields.items():
+            if key in getattr(field.annotation, "model_fields", ()):
+                return name
+        return None

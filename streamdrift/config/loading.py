@@ -25,6 +25,13 @@ class _Loader(yaml.BaseLoader):
         empty = node.style is None and node.value in ("", "~", "null")
         return None if empty else node.value
 
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        # Nested aliases grow exponentially, and an unquoted password can start with `*`.
+        if self.check_event(yaml.AliasEvent):
+            mark = self.peek_event().start_mark  # type: ignore[no-untyped-call]
+            raise yaml.MarkedYAMLError(None, None, "quote a value that starts with *", mark)
+        return super().compose_node(parent, index)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
         for key, _ in node.value:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from tempfile import TemporaryFile
 
 from streamdrift.alerts.fold import Fold
-from streamdrift.engine import Appraiser, Evaluator, Message, Partial, Summarizer, Tally
+from streamdrift.engine import Appraiser, Evaluator, Message, Partial, Progress, Summarizer, Tally
 from streamdrift.records.batch import Batch, Decoded
 from streamdrift.records.events import Accounting, Alert, Result
 from streamdrift.reference import Reference
@@ -112,14 +112,18 @@ class Replay:
                 self._note([each.reason for each in task.feed(self._prepare(decoded), offsets)])
                 yield from evaluate(task.report(0, partitions=count, caught_up=False))
 
-        # Then every partition falls idle. Partials go first, as if all had done so at once.
+        # Then every partition falls idle. Partials go first, as if all had done so at once, and
+        # none guesses ahead of its watermark, which could publish a window twice.
         for now in (_END_OF_TIME, 2 * _END_OF_TIME):
             last = [
                 message
                 for task in tasks.values()
                 for message in task.report(now, partitions=count, caught_up=True)
             ]
-            yield from evaluate(sorted(last, key=lambda each: not isinstance(each, Partial)))
+            yield from evaluate([each for each in last if isinstance(each, Partial)])
+            yield from evaluate(
+                [replace(each, passed=each.closed) for each in last if isinstance(each, Progress)]
+            )
         self.accounting = sum((task.accounting for task in tasks.values()), Accounting())
 
     def _prepare(self, decoded: Decoded) -> Decoded:

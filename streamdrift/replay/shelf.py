@@ -6,7 +6,7 @@ from typing import IO
 
 from streamdrift.engine import Partial, read_message
 
-_IN_MEMORY = 128
+_IN_MEMORY = 32
 
 
 class FileShelf:
