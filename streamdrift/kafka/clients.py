@@ -25,9 +25,8 @@ Client = TypeVar("Client")
 TIMEOUT = 10.0
 """Seconds to wait for a broker's answer."""
 
-_REFUSED_TIMEOUT = (
-    3.0  # Once every broker has refused us, only a quick restart is worth waiting for.
-)
+# Once every broker has refused the connection, only a quick restart is worth waiting for.
+_REFUSED_TIMEOUT = 3.0
 
 _CONSUMER_DEFAULTS = {"fetch.queue.backoff.ms": 10, "auto.offset.reset": "earliest"}
 _CONSUMER_FIXED = {
@@ -36,6 +35,7 @@ _CONSUMER_FIXED = {
     "enable.auto.offset.store": False,
     "enable.partition.eof": False,
 }
+_CLASSIC_ONLY = ("session.timeout.ms", "heartbeat.interval.ms", "partition.assignment.strategy")
 _PRODUCER_FIXED = {"enable.idempotence": True, "acks": "all", "delivery.report.only.error": False}
 
 # These would undo a fixed property under another name, or make two of our clients fence each other.
@@ -69,10 +69,11 @@ class Cluster:
         self, group: str, defaults: Settings | None = None, fixed: Settings | None = None
     ) -> Consumer:
         """Make a consumer for `subscribe`. Users can replace `defaults`, and not `fixed`."""
+        defaults = {**_CONSUMER_DEFAULTS, **(defaults or {})}
+        if self._properties.get("group.protocol") == "consumer":
+            defaults = {key: value for key, value in defaults.items() if key not in _CLASSIC_ONLY}
         return self._make(
-            Consumer,
-            {**_CONSUMER_DEFAULTS, **(defaults or {})},
-            {**_CONSUMER_FIXED, "group.id": group, **(fixed or {})},
+            Consumer, defaults, {**_CONSUMER_FIXED, "group.id": group, **(fixed or {})}
         )
 
     def reader(self, defaults: Settings | None = None, fixed: Settings | None = None) -> Consumer:
@@ -98,6 +99,12 @@ class Cluster:
     def explain(self, error: KafkaError, doing: str) -> StreamdriftError:
         """Return the error to raise. `doing` completes "Cannot …": "read the topic 'loans'"."""
         return failure(error, doing, self.redact(error.str()))
+
+    def check_reading(self, error: KafkaError, doing: str) -> None:
+        """Raise for an error of a `reader` that it will not get over by itself."""
+        # The client looks up its group although it never joins it, so that refusal does no harm.
+        if is_misconfiguration(error) and error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
+            raise self.explain(error, doing)
 
     @contextmanager
     def explaining(self, doing: str) -> Iterator[None]:

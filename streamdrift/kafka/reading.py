@@ -13,7 +13,6 @@ from streamdrift.errors import StreamdriftError
 from streamdrift.kafka import columns
 from streamdrift.kafka.clients import TIMEOUT, Cluster
 from streamdrift.kafka.embedded import is_embedded
-from streamdrift.kafka.failures import is_misconfiguration
 from streamdrift.kafka.topics import existing_partitions, input_topic
 from streamdrift.records.batch import Ints
 
@@ -118,9 +117,7 @@ class Scan:
                 f"Cannot {self._doing}: retention deleted records before they were read. "
                 "Try again, or start later in the topic."
             )
-        # The client looks up its group although it never joins it, so that refusal does no harm.
-        if is_misconfiguration(error) and error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
-            raise self._cluster.explain(error, self._doing)
+        self._cluster.check_reading(error, self._doing)
         return error.code() == KafkaError._PARTITION_EOF
 
 
