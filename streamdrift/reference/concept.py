@@ -1,0 +1,209 @@
+"""The concept: each row's probability of the positive class, c(x) = P(Y = 1 | x).
+
+It is the model's own score, calibrated if the reference's labels show that this helps. Without a
+score it is a logistic model of the labels, additive in the features and in a few pairs of them.
+scikit-learn fits both. What is kept are look-up tables, which numpy applies.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift.records.batch import Floats, Ints
+from streamdrift.reference.cells import BINS, MISSING, Bins, Singles, coarsen, look_up, one_hot
+
+SCORE_CELLS = 256
+FOLDS = 5
+
+# Bounds on the concept model, which keep both its fit and its cost per row small.
+MODEL_ROWS = 50_000
+MODEL_FEATURES = 24
+MODEL_CATEGORIES = 24
+MODEL_PAIRS = 4
+PAIR_CELLS = 6
+KNOTS = np.linspace(-3, 3, 9)
+
+
+@dataclass(frozen=True)
+class Concept:
+    centre: float = 0.0
+    spread: float = 1.0
+    """Where the reference's scores lie, in log-odds. The score's cells are finest there."""
+    calibration: Floats | None = None
+    """The positive rate in each cell of the score. None if the score is best taken as it is."""
+    intercept: float = 0.0
+    terms: Ints = field(default_factory=lambda: np.empty((0, 2), np.int64))
+    """The two features of each term of the model. A term of one feature names it twice."""
+    codes: Bins = field(default_factory=lambda: np.empty((0, 2, BINS), np.uint8))
+    """For each term and each of its two features, what a bin adds to the index into `log_odds`."""
+    log_odds: Singles = field(default_factory=lambda: np.empty((0, BINS), np.float32))
+
+    def probability(self, bins: Bins, score: Floats | None) -> Floats:
+        """Return c for each row, or NaN where the score is missing or is no probability."""
+        if score is None:
+            return np.asarray(1 / (1 + np.exp(-self._model(bins))), np.float64)
+        known = (score >= 0) & (score <= 1)
+        if self.calibration is not None:
+            score = self.calibration.take(self.cell(score))
+        return np.where(known, score, np.nan)
+
+    def cell(self, score: Floats) -> NDArray[np.intp]:
+        """Return each score's cell. Cells ascend with the score and cover all of 0 to 1."""
+        distance = (_logit(score) - self.centre) / self.spread
+        position = distance / (1 + np.abs(distance))
+        return np.asarray((position + 1) * (SCORE_CELLS / 2), np.intp)
+
+    def _model(self, bins: Bins) -> Singles:
+        total = np.full(bins.shape[1], self.intercept, np.float32)
+        for (first, second), codes, table in zip(
+            self.terms, self.codes, self.log_odds, strict=True
+        ):
+            index = bins[first]
+            if second != first:
+                index = codes[0].take(index) + codes[1].take(bins[second])
+            total += table.take(index)
+        return total
+
+
+def fit_concept(
+    bins: Bins, normal: Singles, numeric: int, score: Floats | None, label: Floats | None
+) -> Concept | None:
+    """Learn the concept from the reference's rows, or return None if they do not tell it.
+
+    `normal` holds each bin's normal score, and the first `numeric` features are numbers.
+    """
+    if score is not None:
+        return _fit_score(score, label)
+    if label is None or np.isnan(label).all():
+        return None
+    labelled = np.flatnonzero(~np.isnan(label))
+    chosen = np.random.default_rng(0).permutation(labelled)[:MODEL_ROWS]
+    return _fit_model(bins.take(chosen, axis=1), normal, numeric, label[chosen])
+
+
+def _logit(probability: Floats) -> Floats:
+    inside = np.fmin(np.fmax(probability, 1e-15), 1 - 1e-15)  # fmax also replaces NaN.
+    log_odds: Floats = np.log(inside / (1 - inside))
+    return log_odds
+
+
+def _fit_score(score: Floats, label: Floats | None) -> Concept:
+    # Scores of exactly 0 or 1 have no log-odds to speak of, and would stretch the cells.
+    inside = score[(score > 0) & (score < 1)]
+    low, high = np.quantile(_logit(inside), [0.05, 0.95]) if len(inside) else (-1, 1)
+    concept = Concept(centre=float(low + high) / 2, spread=max(float(high - low) / 2, 0.01))
+    if label is None:
+        return concept
+    known = ~np.isnan(score + label)
+    score, label = score[known], label[known]
+    return replace(concept, calibration=_calibrate(concept.cell(score), score, label))
+
+
+def _calibrate(cells: NDArray[np.intp], score: Floats, label: Floats) -> Floats | None:
+    """Return the isotonic fit, if its cross-validated Brier score beats the raw score's."""
+    from sklearn.isotonic import IsotonicRegression
+
+    def isotonic(rows: Floats, positives: Floats) -> Floats:
+        seen = np.flatnonzero(rows)
+        model = IsotonicRegression(out_of_bounds="clip")
+        model.fit(seen, positives[seen] / rows[seen], sample_weight=rows[seen])
+        return np.asarray(model.predict(np.arange(SCORE_CELLS)), np.float64)
+
+    if len(label) < 10 * FOLDS:
+        return None
+    fold = np.random.default_rng(0).permutation(len(label)) % FOLDS
+    rows, positives = (
+        np.bincount(fold * SCORE_CELLS + cells, weights, FOLDS * SCORE_CELLS).reshape(FOLDS, -1)
+        for weights in (np.ones_like(label), label)
+    )
+    all_rows, all_positives = rows.sum(axis=0), positives.sum(axis=0)
+    held_out = np.array(
+        [isotonic(all_rows - rows[k], all_positives - positives[k]) for k in range(FOLDS)]
+    )
+    helps = np.mean((held_out[fold, cells] - label) ** 2) < np.mean((score - label) ** 2)
+    return isotonic(all_rows, all_positives) if helps else None
+
+
+def _fit_model(bins: Bins, normal: Singles, numeric: int, label: Floats) -> Concept:
+    rate = float(label.mean())
+    if rate in (0, 1):
+        return Concept(intercept=float(_logit(np.array(rate))))
+    counts = np.array([np.bincount(row, minlength=BINS) for row in bins])
+    cells = coarsen(counts, numeric, MODEL_CATEGORIES)
+    evidence = [_evidence(cells[j].take(bins[j]), label - rate) for j in range(len(bins))]
+    features = np.argsort(evidence)[::-1][:MODEL_FEATURES]
+
+    bases = [
+        _hats(normal[j]) if j < numeric else np.eye(cells[j].max() + 1, dtype=np.float32)[cells[j]]
+        for j in features
+    ]
+    terms = [(j, j) for j in features]
+    codes = [np.array([np.arange(BINS), np.zeros(BINS)], np.uint8)] * len(features)
+    additive = _fit_terms(bins, label, terms, codes, bases)
+
+    cells = coarsen(counts, numeric, PAIR_CELLS)
+    side = PAIR_CELLS + 1
+    rows = look_up(cells[features], bins[features])
+    pairs = [
+        features[pair] for pair in _interactions(rows, label, additive.probability(bins, None))
+    ]
+    if not pairs:
+        return additive
+    terms += [(first, second) for first, second in pairs]
+    codes += [np.array([cells[first] * side, cells[second]]) for first, second in pairs]
+    bases += [np.eye(BINS, side**2, dtype=np.float32)] * len(pairs)
+    return _fit_terms(bins, label, terms, codes, bases)
+
+
+def _fit_terms(
+    bins: Bins, label: Floats, terms: list[tuple[int, int]], codes: list[Bins], bases: list[Singles]
+) -> Concept:
+    """Fit a logistic regression on each term's basis, and fold its weights into one table."""
+    from sklearn.linear_model import LogisticRegression
+
+    design = np.hstack(
+        [
+            basis.take(code[0].take(bins[first]) + code[1].take(bins[second]), axis=0)
+            for (first, second), code, basis in zip(terms, codes, bases, strict=True)
+        ]
+    )
+    model = LogisticRegression(solver="newton-cholesky", C=0.3, tol=1e-3)
+    model.fit(design.astype(np.float64), label)
+    weights = np.split(model.coef_[0], np.cumsum([basis.shape[1] for basis in bases])[:-1])
+    tables = [basis @ weight for basis, weight in zip(bases, weights, strict=True)]
+    return Concept(
+        intercept=float(model.intercept_[0]),
+        terms=np.array(terms, np.int64),
+        codes=np.array(codes, np.uint8),
+        log_odds=np.array(tables, np.float32),
+    )
+
+
+def _hats(normal: Singles) -> Singles:
+    """Return a basis for a number's bins: a straight line, bends in it, and a flag for missing."""
+    bends = np.maximum(1 - np.abs(normal[:, None] - KNOTS) / (KNOTS[1] - KNOTS[0]), 0)
+    bends[MISSING] = 0
+    return np.column_stack([normal, bends, np.arange(BINS) == MISSING]).astype(np.float32)
+
+
+def _evidence(cells: Bins, residual: Floats) -> float:
+    """Return how far the residual's dependence on the cells stands above chance, as a z-score."""
+    rows = np.bincount(cells)
+    chi2 = (np.bincount(cells, residual) ** 2 / np.maximum(rows, 1)).sum() / residual.var()
+    freedom = np.count_nonzero(rows)
+    return float((chi2 - freedom) / np.sqrt(2 * freedom))
+
+
+def _interactions(cells: Bins, label: Floats, fitted: Floats) -> list[Ints]:
+    """Return the pairs of rows of `cells` that clearly explain what `fitted` has left over."""
+    features, side = len(cells), PAIR_CELLS + 1
+    indicators = one_hot(cells, side)
+    residual, variance = (
+        (indicators * weights.astype(np.float32)) @ indicators.T
+        for weights in (label - fitted, fitted * (1 - fitted))
+    )
+    chi2 = (residual**2 / (variance + 1)).reshape(features, side, features, side).sum(axis=(1, 3))
+    chi2 = np.triu(chi2, 1)
+    strongest = np.argsort(chi2, axis=None)[::-1][:MODEL_PAIRS]
+    return [np.array(divmod(at, features)) for at in strongest if chi2.flat[at] > 2 * side**2]
