@@ -1,0 +1,47 @@
+"""What a worker knows about a monitor right now, for the health checks and the metrics."""
+
+import time
+from dataclasses import dataclass, field
+
+from streamdrift.config import Monitor
+from streamdrift.records.events import Accounting, Alert, Result
+from streamdrift.reference import Reference
+
+# Every wait for a broker is shorter than this, so an outage does not look like a hang.
+_STALLED_AFTER = 120.0
+
+
+@dataclass(frozen=True)
+class PartitionStatus:
+    accounting: Accounting
+    """Since the reference or window last changed. It follows the partition to another worker."""
+    lag: int | None
+    """Offsets yet to be read. None until the broker has said where the partition ends."""
+    watermark: int | None
+    """The event time, in microseconds, before which the partition has closed every window."""
+
+
+@dataclass
+class MonitorStatus:
+    """Fields are replaced whole and never changed in place, so any thread may read them."""
+
+    monitor: Monitor
+    reference: Reference
+    beat: float = field(default_factory=time.monotonic)
+    """When the monitor's loop last came round, by `time.monotonic`."""
+    ready: bool = False
+    """The brokers answer, and the state of all that this worker was given is restored."""
+    standby: bool = False
+    """Workers with another reference or window still run the monitor. This one waits, ready."""
+    partitions: dict[int, PartitionStatus] = field(default_factory=dict)
+    """The input partitions that this worker reads."""
+    evaluating: bool = False
+    """This worker judges the monitor's windows. The fields below are empty on the others."""
+    latest: Result | None = None
+    firing: list[Alert] = field(default_factory=list)
+    expired: int = 0
+    """Rows counted as used that came too late to revise their window."""
+
+    @property
+    def alive(self) -> bool:
+        return time.monotonic() - self.beat < _STALLED_AFTER
