@@ -70,11 +70,12 @@ class Cluster:
     ) -> Consumer:
         """Make a consumer for `subscribe`. Users can replace `defaults`, and not `fixed`."""
         defaults = {**_CONSUMER_DEFAULTS, **(defaults or {})}
-        if self._properties.get("group.protocol") == "consumer":
-            defaults = {key: value for key, value in defaults.items() if key not in _CLASSIC_ONLY}
-        return self._make(
-            Consumer, defaults, {**_CONSUMER_FIXED, "group.id": group, **(fixed or {})}
-        )
+        fixed = {**_CONSUMER_FIXED, "group.id": group, **(fixed or {})}
+        if {**defaults, **self._properties, **fixed}.get("group.protocol") == "consumer":
+            for key in _CLASSIC_ONLY:
+                defaults.pop(key, None)
+                fixed.pop(key, None)
+        return self._make(Consumer, defaults, fixed)
 
     def reader(self, defaults: Settings | None = None, fixed: Settings | None = None) -> Consumer:
         """Make a consumer for `assign`. The client insists on a group id, which it never joins."""

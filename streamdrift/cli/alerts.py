@@ -1,0 +1,115 @@
+import logging
+import signal
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from streamdrift.cli.terminal import say
+
+if TYPE_CHECKING:
+    from streamdrift.config import Monitor
+
+
+@click.command("alerts")
+@click.argument("monitor_file", metavar="MONITOR", type=click.Path(path_type=Path))
+@click.option("--json", "as_json", is_flag=True, help="Print each alert as a line of JSON.")
+@click.option("--new", "only_new", is_flag=True, help="Leave out the alerts already on the topic.")
+@click.option("--follow/--no-follow", default=True, help="Wait for more alerts (default), or exit.")
+@click.option(
+    "--webhook",
+    metavar="URL",
+    multiple=True,
+    envvar="STREAMDRIFT_WEBHOOK",
+    show_envvar=True,
+    help="POST each alert here as JSON.",
+)
+@click.option(
+    "--slack",
+    metavar="URL",
+    multiple=True,
+    envvar="STREAMDRIFT_SLACK",
+    show_envvar=True,
+    help="Post each alert to this Slack incoming webhook.",
+)
+@click.option(
+    "--alertmanager",
+    metavar="URL",
+    multiple=True,
+    envvar="STREAMDRIFT_ALERTMANAGER",
+    show_envvar=True,
+    help="Keep the Alertmanager at this address up to date.",
+)
+@click.option(
+    "--header",
+    metavar="'NAME: VALUE'",
+    multiple=True,
+    help="Add a header to each request. ${VAR} is read from the environment.",
+)
+def command(
+    monitor_file: Path,
+    as_json: bool,
+    only_new: bool,
+    follow: bool,
+    webhook: tuple[str, ...],
+    slack: tuple[str, ...],
+    alertmanager: tuple[str, ...],
+    header: tuple[str, ...],
+) -> None:
+    """Show a monitor's alerts, or forward them.
+
+    Shows the alerts on the topic, then each new one. Given destinations, it forwards the alerts
+    instead, and goes on after a restart from the first that each has not accepted.
+    """
+    from streamdrift.config import load_monitor
+    from streamdrift.config.base import expand
+
+    count = len(webhook + slack + alertmanager)
+    if header and count != 1:
+        raise click.UsageError(
+            "--header may hold a credential, so it needs exactly one destination."
+        )
+    if as_json and count:
+        raise click.UsageError("--json is for showing alerts, and a destination forwards them.")
+    monitor = load_monitor(monitor_file)
+    logging.basicConfig(format="%(asctime)s %(message)s", level=logging.INFO if count else None)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        if count:
+            import asyncio
+
+            from streamdrift.delivery.destinations import Alertmanager, Slack, Webhook
+            from streamdrift.delivery.forwarder import forward
+
+            headers = [expand(each, "--header") for each in header]
+            destinations = [
+                *(Webhook(url, headers) for url in dict.fromkeys(webhook)),
+                *(Slack(url, headers) for url in dict.fromkeys(slack)),
+                *(Alertmanager(url, headers) for url in dict.fromkeys(alertmanager)),
+            ]
+            asyncio.run(forward(monitor, destinations, only_new=only_new, stop_at_end=not follow))
+        else:
+            _show(monitor, as_json, only_new, follow)
+
+
+def _show(monitor: "Monitor", as_json: bool, only_new: bool, follow: bool) -> None:
+    from streamdrift.delivery.wording import styled
+    from streamdrift.kafka.following import Follower
+    from streamdrift.records.events import Alert, to_json
+
+    def show(alerts: list[Alert]) -> int:
+        for alert in alerts:
+            click.echo(to_json(alert) if as_json else styled(alert))
+        return len(alerts)
+
+    with Follower(monitor, Alert, "latest" if only_new else "earliest", wait=follow) as follower:
+        shown = 0
+        while not follower.caught_up:
+            shown += show(follower.poll())
+        if follow:
+            say(f"Waiting for alerts on {monitor.topic('alerts')}. Ctrl-C stops.")
+        elif not shown:
+            say(f"{monitor.name} has raised no alerts.")
+        while follow:
+            show(follower.poll())

@@ -1,0 +1,119 @@
+"""What each kind of destination is sent. Its URL is a credential, and is never shown."""
+
+import html
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any, ClassVar
+
+from yarl import URL
+
+from streamdrift.delivery.wording import details, headline, span
+from streamdrift.errors import ConfigError
+from streamdrift.records.events import Alert
+from streamdrift.records.ids import derive_id
+
+
+class Destination(ABC):
+    kind: ClassVar[str]
+
+    def __init__(self, url: str, headers: Iterable[str] = ()) -> None:
+        self.url = self._parse(url)
+        self.headers = dict(map(_parse_header, headers))
+        if self.url.user is not None and "authorization" in map(str.lower, self.headers):
+            raise ConfigError("Give credentials in the URL or in --header, not in both.")
+        self.name = f"{self.kind}-{derive_id(str(self.url.with_user(None)))[:8]}"
+        """Tells destinations apart in logs and consumer groups, and does not give the URL away."""
+
+    @abstractmethod
+    def message(self, alert: Alert, firing: Mapping[str, Alert]) -> object:
+        """Return the JSON that tells of `alert`. `firing` is what was told before, by incident."""
+
+    def reminder(self, firing: Mapping[str, Alert]) -> object | None:
+        """Return the JSON to send again and again while alerts fire, if any is needed."""
+        return None
+
+    def _parse(self, text: str) -> URL:
+        try:
+            url = URL(text.strip())
+        except ValueError:
+            url = URL()
+        if url.scheme not in ("http", "https") or not url.host:
+            raise ConfigError(f"--{self.kind} takes a URL that starts with http:// or https://.")
+        return url
+
+
+class Webhook(Destination):
+    """Gets each alert as it is on the topic."""
+
+    kind = "webhook"
+
+    def message(self, alert: Alert, firing: Mapping[str, Alert]) -> object:
+        return alert
+
+
+class Slack(Destination):
+    """An incoming webhook."""
+
+    kind = "slack"
+    _LINE = 500  # Keeps a message under the 4,000 characters at which Slack splits it.
+
+    def message(self, alert: Alert, firing: Mapping[str, Alert]) -> object:
+        mark = "🔴" if alert.state == "firing" else "🟢"
+        lines = [f"{mark} {headline(alert)}", *(line[: self._LINE] for line in details(alert))]
+        # A category may read `<!channel>`, `*bold*` or like a link, and must stay text.
+        return {
+            "text": html.escape("\n".join(lines), quote=False),
+            "mrkdwn": False,
+            "parse": "none",
+            "unfurl_links": False,
+            "unfurl_media": False,
+        }
+
+
+class Alertmanager(Destination):
+    """Knows an alert by its labels, and resolves one that it has not heard of for a while."""
+
+    kind = "alertmanager"
+    _PATH = "api/v2/alerts"
+
+    def message(self, alert: Alert, firing: Mapping[str, Alert]) -> object:
+        entry = self._entry(firing.get(alert.incident, alert))
+        if alert.state == "resolved":
+            # By the wall clock: an event time may lie before Alertmanager first heard of it.
+            entry["endsAt"] = datetime.now(UTC)
+            entry["annotations"]["resolution"] = alert.summary
+        return [entry]
+
+    def reminder(self, firing: Mapping[str, Alert]) -> object | None:
+        return [self._entry(alert) for alert in firing.values()] or None
+
+    def _entry(self, alert: Alert) -> dict[str, Any]:
+        summary, *rest = details(alert)
+        return {
+            "labels": {
+                "alertname": f"Streamdrift{alert.kind.title().replace('_', '')}",
+                "monitor": alert.monitor,
+                "kind": alert.kind,
+                "severity": alert.severity,
+                "incident": alert.incident,
+            },
+            "annotations": {
+                "summary": summary,
+                "description": "\n".join([summary, *rest]),
+                "window": span(alert.window),
+            },
+        }
+
+    def _parse(self, text: str) -> URL:
+        url = super()._parse(text)
+        base = url.path.rstrip("/").removesuffix(f"/{self._PATH}")
+        return url.with_path(f"{base}/{self._PATH}", keep_query=True)
+
+
+def _parse_header(text: str) -> tuple[str, str]:
+    match = re.fullmatch(r"([\w-]+):[ \t]*([^\x00-\x1f\x7f]*)", text.strip(), re.ASCII)
+    if match is None:
+        raise ConfigError("--header takes one line of the form 'Name: value'.")
+    return match[1], match[2]
