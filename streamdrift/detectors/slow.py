@@ -22,14 +22,20 @@ SHIFT = 0  # The location score's mean less its expectation, in deviations of on
 ROWS = 1  # The rows in which the feature is not missing.
 MEAN = 2  # In the user's units. NaN for a category.
 
-FADING = 0.15
+FADING = 0.2
 FLOOR_SHARE = 0.4  # Of the monitor's effect floor: 0.02 deviations by default.
-BUDGET_SHARE = 0.01  # Of its false-alarm rate, since one false alarm lasts for many windows.
-ABRUPT = 3.0  # A window this many limits out speaks for itself, and starts no slow drift.
-ENDED = 6.0  # The log-likelihood ratio of "back to normal" to "still shifted" that ends a drift.
+BUDGET_SHARE = 0.02  # Of its false-alarm rate, since one false alarm lasts for many windows.
+ABRUPT = 2.7  # A window this many limits out speaks for itself, and starts no slow drift.
+ENDED = 8.0  # The log-likelihood ratio of "back to normal" to "still shifted" that ends a drift.
 FEWEST_ROWS = 30
-FEWEST_WINDOWS = 4
 MOST_FINDINGS = 5
+
+# How calm windows may wander: the variance as a multiple of sampling's, and the autocorrelation.
+SIZES = np.geomspace(0.1, 1e6, 41)
+MEMORIES = (0.0, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
+FEWEST_WINDOWS, MOST_WINDOWS = 4, 256
+POOLING_ROUNDS = 10
+CAUTION = 0.9
 
 
 class Anchor(Protocol):
@@ -62,9 +68,12 @@ class SlowDrift:
         self._features = monitor.input.features
         self._numeric = len(monitor.input.numeric)
         self._floor = FLOOR_SHARE * monitor.thresholds.effect_floor
-        self._noise = _Noise.of(reference, len(self._features))
         rate = BUDGET_SHARE * monitor.thresholds.false_alarm_rate / len(self._features)
-        self._critical = -special.stdtrit(self._noise.freedom, rate / 2)
+        self._critical = -special.ndtri(rate / 2)
+        self._wander, wander_in_chart = _wander(reference.trends[-MOST_WINDOWS:])
+        # A feature that is often missing is anchored on fewer rows than the reference has.
+        present = np.nansum(reference.trends[..., ROWS], axis=0) + 1
+        self._uncertainty = wander_in_chart + present.max() / present / reference.rows
         self._usual = _weighted_mean(reference.trends[..., MEAN], reference.trends[..., ROWS])
         self._charts = [_chart(0.0) for _ in self._features]
         self._drifts: dict[int, _Drift] = {}
@@ -73,13 +82,13 @@ class SlowDrift:
         """Take the next window, and return a finding for each drift that holds, largest first."""
         usable = (trend[:, ROWS] >= FEWEST_ROWS) & np.isfinite(trend[:, SHIFT])
         sampling = 1 / np.where(usable, trend[:, ROWS], FEWEST_ROWS)
-        deviation = np.sqrt(sampling * FADING / (2 - FADING) + self._noise.of_chart)
+        deviation = np.sqrt(sampling * FADING / (2 - FADING) + self._uncertainty)
         limits = np.maximum(self._critical * deviation, self._floor)
         shifts = np.where(usable, trend[:, SHIFT] / limits, 0).tolist()
 
         for feature, (chart, shift) in enumerate(zip(self._charts, shifts, strict=True)):
             if drift := self._drifts.get(feature):
-                variance = (sampling[feature] + self._noise.excess[feature]) / limits[feature] ** 2
+                variance = (sampling[feature] + self._wander[feature]) / limits[feature] ** 2
                 self._follow(feature, drift, shift, float(variance))
             elif abs(shift) < ABRUPT:
                 chart.update(shift)
@@ -127,56 +136,42 @@ class SlowDrift:
         return Finding("slow_drift", [name], message)
 
 
-@dataclass(frozen=True)
-class _Noise:
-    """How a feature's shift varies when nothing drifts, beyond the sampling of a window's rows.
+def _wander(trends: Floats) -> tuple[Floats, Floats]:
+    """Return the variance that each feature's wandering adds to one window, and to its chart.
 
-    The excess is taken as a first-order autoregression from window to window.
+    Beyond the sampling of rows, calm windows may wander as a first-order autoregression. Each
+    candidate size and memory is weighed by Whittle's likelihood of the reference's windows. Those
+    are few, so features pool their evidence, and the answer is a cautious quantile.
     """
+    windows, features = trends.shape[:2]
+    if windows < FEWEST_WINDOWS:
+        return np.zeros(features), np.zeros(features)
+    usable = (trends[..., ROWS] >= FEWEST_ROWS) & np.isfinite(trends[..., SHIFT])
+    shifts = np.where(usable, trends[..., SHIFT], np.nan)
+    sampling = np.nan_to_num(_weighted_mean(1 / np.fmax(trends[..., ROWS], 1), usable * 1.0), nan=1)
+    centred = np.nan_to_num(shifts - _weighted_mean(shifts, usable * 1.0))
+    frequencies = np.pi * np.arange(1, windows) / windows
+    waves = np.cos(np.outer(frequencies, np.arange(windows) + 0.5))
+    power = 2 * (waves @ centred) ** 2 / (sampling * np.maximum(usable.sum(axis=0), 1))
 
-    excess: Floats
-    """Its variance in one window."""
-    of_chart: Floats
-    """Its variance in the chart, with that of the reference's mean, on which the chart rests."""
-    freedom: Floats
-    """The degrees of freedom of these estimates."""
+    size, memory = (np.append(0, axis) for axis in np.meshgrid(SIZES, MEMORIES))
+    carried = (1 - FADING) * memory
+    in_anchor = np.minimum((1 + memory) / (1 - memory) / windows, 1)
+    in_chart = size * (FADING / (2 - FADING) * (1 + carried) / (1 - carried) + in_anchor)
+    shape = (1 - memory**2) / (1 - 2 * np.outer(np.cos(frequencies), memory) + memory**2)
+    spectrum = 1 + size * shape
+    likelihood = special.softmax(-(power.T @ (1 / spectrum) + np.log(spectrum).sum(0)) / 2, axis=1)
 
-    @classmethod
-    def of(cls, reference: Anchor, features: int) -> "_Noise":
-        shifts, rows = reference.trends[..., SHIFT], reference.trends[..., ROWS]
-        usable = (rows >= FEWEST_ROWS) & np.isfinite(shifts)
-        windows = usable.sum(axis=0)
-        # A feature that is often missing has an anchor of fewer rows than the reference.
-        present = np.nansum(rows, axis=0) + 1
-        anchor = present.max() / present / reference.rows
-        known = np.full(features, np.inf)
-        tested = windows >= FEWEST_WINDOWS
-        if not tested.any():
-            return cls(np.zeros(features), anchor, known)
-
-        windows = np.maximum(windows, FEWEST_WINDOWS)
-        weights = np.where(usable, rows, 0)
-        centred = np.where(usable, shifts - _weighted_mean(shifts, weights), 0)
-        dispersion = (weights * centred**2).sum(axis=0) / (windows - 1)  # 1 for independent rows.
-        # One feature's few windows say little, so each is also held to what features have in common.
-        common = np.median(dispersion[tested])
-        clustered = tested & (special.chdtrc(windows - 1, dispersion * (windows - 1)) < 0.005)
-        if common > 1 + 3 * np.sqrt(np.pi / (windows.max() - 1) / tested.sum()):
-            clustered, dispersion = tested, np.maximum(dispersion, common)
-        if not clustered.any():
-            return cls(np.zeros(features), anchor, known)
-
-        # Sampling noise dilutes the autocorrelation of the excess, and a short series hides some.
-        lagged = (centred[1:] * centred[:-1]).sum(axis=0) / ((centred**2).sum(axis=0) + 1e-300)
-        lagged = np.maximum(lagged, np.median(lagged[clustered]))
-        lagged += (1 + 3 * lagged) / windows
-        memory = (lagged * dispersion / np.maximum(dispersion - 1, 1e-9)).clip(0, 0.95)
-        independent = np.maximum(windows * (1 - memory) / (1 + memory), 2)
-        excess = np.where(clustered, dispersion - 1, 0) * windows / (weights.sum(axis=0) + 1)
-        excess /= 1 - 1 / independent
-        carried = (1 - FADING) * memory
-        in_chart = FADING / (2 - FADING) * (1 + carried) / (1 - carried) + 1 / independent
-        return cls(excess, anchor + excess * in_chart, np.where(clustered, windows - 1, known))
+    # Empirical Bayes, starting from even odds that a feature wanders at all.
+    start = prior = np.where(size == 0, 0.5, 0.5 / (len(size) - 1))
+    for _ in range(POOLING_ROUNDS):
+        posterior = likelihood * prior / (likelihood @ prior)[:, None]
+        prior = (posterior.sum(axis=0) + start) / (features + 1)
+    order = in_chart.argsort()
+    chosen = order[(posterior[:, order].cumsum(axis=1) < CAUTION).sum(axis=1)]
+    # Sampling's variance is known, but this is an estimate: the more it counts, the wider a margin.
+    margin = 1 + size / (1 + size)
+    return size[chosen] * sampling, (margin * in_chart)[chosen] * sampling
 
 
 def _chart(level: float) -> stats.EWMean:
