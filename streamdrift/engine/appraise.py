@@ -17,9 +17,10 @@ _LEADING_FINDINGS = 3
 
 
 class Appraiser:
-    def __init__(self, monitor: Monitor, reference: Reference) -> None:
+    def __init__(self, monitor: Monitor, reference: Reference, comeback: int = 0) -> None:
+        """A generation that returns after another needs new ids: `comeback` tells them apart."""
         reference.check(monitor)
-        self.generation = generation(monitor, reference)
+        self.generation = derive_id(generation(monitor, reference), comeback)
         self._monitor = monitor
         self._reference = reference
         self._judge = Judge(reference, monitor)

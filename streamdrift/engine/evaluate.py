@@ -42,13 +42,18 @@ class Shelf(Protocol):
 
 class Evaluator:
     def __init__(
-        self, monitor: Monitor, reference: Reference, shelf: Shelf, snapshot: bytes | None = None
+        self,
+        monitor: Monitor,
+        reference: Reference,
+        shelf: Shelf,
+        snapshot: bytes | None = None,
+        comeback: int = 0,
     ) -> None:
         state = EvaluatorState.read(snapshot) if snapshot else EvaluatorState(monitor.window.every)
         self._state = state
         self._window = monitor.window
         self._shelf = shelf
-        self._appraiser = Appraiser(monitor, reference)
+        self._appraiser = Appraiser(monitor, reference, comeback)
         self._ledger = Ledger(monitor, reference, self._appraiser.generation, state.ledger)
         self._watchdog = Watchdog(monitor, reference, self._appraiser.generation, state.watchdog)
         self._unsealed = SortedSet(state.windows)

@@ -24,5 +24,7 @@ class Handover:
     """For each input partition heard from, an offset at or before every row not yet final."""
     since: int | None
     """Rows before this event time are in final results already."""
+    reached: dict[int, int]
+    """For each of those partitions, the offset up to which its records were accounted for."""
     alerts: list[Alert]
     """A resolution for each incident still firing."""

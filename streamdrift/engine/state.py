@@ -74,6 +74,7 @@ def handover(snapshot: bytes) -> Handover:
     return Handover(
         offsets=offsets,
         since=state.sealed * (state.every or 0) if sealed else None,
+        reached={partition: progress.offset for partition, progress in state.progress.items()},
         alerts=[supersede(alert) for alert in state.firing],
     )
 

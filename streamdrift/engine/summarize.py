@@ -1,7 +1,8 @@
 """The first stage: one partition's records become partials."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -54,8 +55,9 @@ class Summarizer:
         partition: int,
         offset: int = 0,
         since: int | None = None,
+        reached: int = 0,
     ) -> None:
-        """Start at `offset`, and skip rows whose event time is before `since`."""
+        """Start at `offset`. `since` and `reached` come from a `Handover`, if there was one."""
         self.partition = partition
         self.offset = offset
         """The next one to read. The caller moves it over gaps that hold no record."""
@@ -63,6 +65,7 @@ class Summarizer:
         self._monitor = monitor
         self._reference = reference
         self._since = since
+        self._reached = reached
         window = monitor.window
         self._watermark = Watermark(window.every or 1, window.lateness, window.revisable)
         self._windows: dict[int, _Window] = {}
@@ -81,16 +84,13 @@ class Summarizer:
 
     def feed(self, decoded: Decoded, offsets: Sequence[int]) -> list[Rejection]:
         """Take the partition's next records. Only a few of their `offsets` are looked at."""
+        self.accounting.skipped += len(decoded.skipped)
+        rejections = [Rejection(at, "rejected", reason) for at, reason in decoded.rejected]
+        if self._since is not None:
+            decoded, late = self._after_handover(decoded, offsets, self._since)
+            rejections += late
         batch, windows = number(decoded.batch, self._monitor.window, self.accounting.used)
         origin = decoded.origin
-        self.accounting.skipped += len(decoded.skipped)
-        if self._since is not None and batch.time is not None and (batch.time < self._since).any():
-            new = (batch.time >= self._since).nonzero()[0]
-            self.accounting.skipped += len(batch) - len(new)
-            batch, windows = number(batch[new], self._monitor.window, self.accounting.used)
-            origin = origin[new]
-
-        rejections = [Rejection(at, "rejected", reason) for at, reason in decoded.rejected]
         if batch.place is None and batch.time is not None:
             fates = self._watermark.observe(batch.time)
             if fates.any():
@@ -156,7 +156,7 @@ class Summarizer:
         """Return the whole state. Store it only once all output so far has been delivered."""
         header = {
             "version": FORMAT_VERSION,
-            "start": (self.partition, self.offset, self._since),
+            "start": (self.partition, self.offset, self._since, self._reached),
             "accounting": self.accounting,
             "unassigned": self._unassigned,
             "watermark": self._watermark.state(),
@@ -181,6 +181,20 @@ class Summarizer:
             for window, first_offset in header["windows"]
         }
         return task
+
+    def _after_handover(
+        self, decoded: Decoded, offsets: Sequence[int], since: int
+    ) -> tuple[Decoded, list[Rejection]]:
+        """Drop rows of windows that the last generation finished: skipped if it saw them."""
+        times, origin = decoded.batch.time, decoded.origin
+        if times is None or times.min(initial=since) >= since:
+            return decoded, []
+        old = times < since
+        unseen = old & (origin >= bisect_left(offsets, self._reached, hi=decoded.records))
+        self.accounting.skipped += int(old.sum() - unseen.sum())
+        late = [_refuse(origin.item(i), Fate.LATE, times.item(i)) for i in unseen.nonzero()[0]]
+        new = (~old).nonzero()[0]
+        return replace(decoded, batch=decoded.batch[new], origin=origin[new]), late
 
     def _account(self, rejections: list[Rejection], windows: Ints, origin: Ints) -> None:
         """Count each refusal, also towards the window of the next used row."""
