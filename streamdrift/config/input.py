@@ -1,17 +1,33 @@
 """The `input` block: where events come from and which of their fields matter."""
 
+import re
 from collections import Counter
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, field_validator, model_validator
 
-from streamdrift.config.base import Section
+from streamdrift.config.base import Properties, Section
+
+MAX_FEATURES = 2_000
+MAX_PATH_STEPS = 32
+
+EPOCH_UNITS = ("s", "ms", "us", "ns", "days", "excel")
+
+_RANGE = re.compile(r"(.+)\[(\d{1,9}):(\d{1,9})\]")
 
 
 class Input(Section):
     topic: str | None = None
     start: Literal["earliest", "latest"] = "earliest"
+    registry: Properties = Field(default_factory=dict)
+    """Properties of the Schema Registry client, for Avro, Protobuf and JSON Schema."""
+    rows: str | None = None
+    """The path of the row, or of the array of rows, inside an event."""
     timestamp: str | None = None
+    timestamp_format: str | None = None
+    """The unit of a number, or a strftime pattern."""
+    day_first: bool | None = None
+    decimal: Literal[".", ","] | None = None
     numeric: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     score: str | None = None
@@ -24,11 +40,61 @@ class Input(Section):
         """Every feature, in the order that all arrays follow: numeric, then categorical."""
         return self.numeric + self.categorical
 
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """Those of the score, the prediction and the label that the monitor names."""
+        return tuple(filter(None, (self.score, self.prediction, self.label)))
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        """Every field that the monitor reads, once each."""
+        named = (self.timestamp, *self.features, *self.outputs, self.segment_by)
+        return tuple(dict.fromkeys(filter(None, named)))
+
+    @field_validator("numeric", "categorical")
+    @classmethod
+    def _spell_out_vectors(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        """Turn `embedding[0:3]` into `embedding[0]`, `embedding[1]` and `embedding[2]`."""
+        features: list[str] = []
+        for name in names:
+            if match := _RANGE.fullmatch(name):
+                places = range(int(match[2]), int(match[3]))
+                if not places:
+                    raise ValueError(f"{name!r} is empty. The first three items are [0:3]")
+                features += (f"{match[1]}[{place}]" for place in places[: MAX_FEATURES + 1])
+            else:
+                features.append(name)
+            _limit_features(len(features))
+        return tuple(features)
+
+    @field_validator("timestamp_format")
+    @classmethod
+    def _unit_or_pattern(cls, text: str | None) -> str | None:
+        if text is not None and text not in EPOCH_UNITS and not re.search("%[YyFDs+]", text):
+            raise ValueError(
+                f"{text!r} is neither a unit ({', '.join(EPOCH_UNITS)}) nor a strftime pattern "
+                'with a year, such as "%d/%m/%Y %H:%M"'
+            )
+        return text
+
     @model_validator(mode="after")
-    def _distinct_features(self) -> Self:
+    def _usable_fields(self) -> Self:
         if not self.features:
             raise ValueError("no features. List at least one under numeric or categorical")
+        _limit_features(len(self.features))
         name, count = Counter(self.features).most_common(1)[0]
         if count > 1:
             raise ValueError(f"the feature {name!r} is listed {count} times. List it once")
+        if "" in self.features:
+            raise ValueError("a feature has no name. Name it, or remove it")
+        for path in self.paths:
+            if path.count(".") + path.count("[") >= MAX_PATH_STEPS:
+                raise ValueError(f"{path[:60]!r} has over {MAX_PATH_STEPS} steps, the limit")
+        if self.registry and "url" not in self.registry:
+            raise ValueError("registry has no url. Add one, such as url: http://localhost:8081")
         return self
+
+
+def _limit_features(count: int) -> None:
+    if count > MAX_FEATURES:
+        raise ValueError(f"over {MAX_FEATURES:,} features, the limit. Split them among monitors")

@@ -1,0 +1,85 @@
+"""Columns of raw values, which come typed from tables and as Python objects from events.
+
+The value rules are written for typed columns. A column of objects is split by type first, so the
+rules see each value alike whatever its source and whatever its neighbours are.
+"""
+
+from collections.abc import Callable, Iterator
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import polars as pl
+
+from streamdrift.records.batch import Ints
+
+Column = pl.Series | list[Any]
+Places = slice | Ints
+
+_DTYPES: dict[type, pl.DataType] = {
+    str: pl.String(),
+    float: pl.Float64(),
+    int: pl.Int64(),
+    bool: pl.Boolean(),
+    date: pl.Date(),
+    datetime: pl.Datetime("us", "UTC"),
+    bytes: pl.Binary(),
+    type(None): pl.Null(),
+}
+_AS_TEXT = (int, Decimal, UUID)
+
+
+def typed_parts(column: Column) -> Iterator[tuple[Places, pl.Series]]:
+    """Split a column into series of one type each, and say where their values belong."""
+    if isinstance(column, pl.Series):
+        if column.dtype != pl.Object:
+            yield slice(None), column
+            return
+        column = column.to_list()
+    kinds = set(map(type, column)) - {type(None)}
+    if len(kinds) <= 1:
+        yield slice(None), _series(column, kinds.pop() if kinds else type(None))
+        return
+    values = np.fromiter(column, object, len(column))
+    kind_of = np.fromiter(map(id, map(type, column)), np.intp, len(column))
+    for kind in kinds:
+        places = np.flatnonzero(kind_of == id(kind))
+        yield places, _series(values[places].tolist(), kind)
+
+
+def _series(values: list[Any], kind: type) -> pl.Series:
+    if kind in _DTYPES:
+        try:
+            return pl.Series(values, dtype=_DTYPES[kind])
+        except (OverflowError, TypeError):  # An integer of over 64 bits, which is kept as text.
+            pass
+    if kind in _AS_TEXT:
+        return pl.Series([None if value is None else str(value) for value in values], dtype=str)
+    # Lists and objects have no reading. All that matters is where they are.
+    return pl.Series([None if value is None else [] for value in values], dtype=pl.List(pl.Null))
+
+
+def as_text(series: pl.Series) -> pl.Series | None:
+    """Return a series as strings, with null for what is not text. None if it is nested."""
+    if series.dtype.is_nested():
+        return None
+    if series.dtype == pl.Binary:
+        return map_distinct(series, _utf8)
+    if series.dtype == pl.Duration:
+        return series.dt.to_string("iso")
+    return series.cast(pl.String)
+
+
+def map_distinct(series: pl.Series, rule: Callable[[Any], str | None]) -> pl.Series:
+    """Apply a rule to a series at the cost of one call for each distinct value."""
+    old = series.unique().drop_nulls().to_list()
+    new = list(map(rule, old))
+    if old == new:
+        return series.cast(pl.String)
+    return series.replace_strict(old, new, default=None, return_dtype=pl.String)
+
+
+def _utf8(raw: bytes) -> str:
+    return raw.decode(errors="backslashreplace")

@@ -1,0 +1,17 @@
+"""The two ways in which decoding fails: for one message, or for as long as a registry is away."""
+
+from streamdrift.errors import StreamdriftError
+
+
+class Unreadable(Exception):
+    """One message cannot be used. The text is the reason given for rejecting it."""
+
+
+class RegistryUnavailable(StreamdriftError):
+    """A schema cannot be fetched just now. Nothing was consumed: wait, then decode again."""
+
+
+def quote(value: object) -> str:
+    """Show a user's value in a message: short, and with control characters escaped."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else f"{text[:60]}…")

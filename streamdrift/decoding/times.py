@@ -1,0 +1,130 @@
+"""The value rule for timestamps: microseconds since the epoch, in UTC unless a zone is given."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from streamdrift.config.base import DAY, MILLISECOND, SECOND
+from streamdrift.config.input import EPOCH_UNITS, Input
+from streamdrift.decoding.columns import Column, as_text, typed_parts
+from streamdrift.decoding.dates import NUMERIC_DATE, spelled_times
+from streamdrift.decoding.errors import quote
+from streamdrift.records.batch import Ints
+
+NO_TIME = np.iinfo(np.int64).min
+
+_EARLIEST = int(np.datetime64("0001-01-01", "us").astype(np.int64))
+_LATEST = int(np.datetime64("9999-01-01", "us").astype(np.int64))
+_UNITS = {"s": SECOND, "ms": MILLISECOND, "us": 1, "ns": 1e-3, "days": DAY, "excel": DAY}
+_EXCEL_EPOCH = -25_569 * DAY
+
+# An epoch number's size gives its unit away, for any time from 1973 to the year 5138.
+_SIZES = np.array([1e11, 1e14, 1e17])
+_UNIT_BY_SIZE = np.array([SECOND, MILLISECOND, 1, 1e-3])
+
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:?\d\d)?")
+
+
+def read_times(column: Column, input: Input) -> Ints:
+    """Return a column's times, with NO_TIME for each that is missing or unreadable."""
+    times = np.full(len(column), NO_TIME)
+    for places, series in typed_parts(column):
+        times[places] = _times(series, input)
+    return within_calendar(times)
+
+
+def within_calendar(times: Ints) -> Ints:
+    """Blank the times outside the years 1 to 9998, whose windows could not be written down."""
+    return np.where((times >= _EARLIEST) & (times < _LATEST), times, NO_TIME)
+
+
+def why_no_time(value: object, input: Input) -> str:
+    name = quote(input.timestamp)
+    if value is None or value == "":
+        return f"the timestamp {name} is missing"
+    if input.day_first is None and re.match(NUMERIC_DATE, str(value).strip()):
+        return (
+            f"the timestamp {name} is {quote(value)}, where day and month could be either way "
+            "round. Set input.day_first to true or false"
+        )
+    return (
+        f"the timestamp {name} is {quote(value)}, which is not a time in the years 1 to 9998. "
+        "Use ISO 8601 or an epoch number, or set input.timestamp_format"
+    )
+
+
+def _times(series: pl.Series, input: Input) -> Ints:
+    if series.dtype in (pl.Datetime, pl.Date):
+        return _microseconds(series)
+    if series.dtype.is_numeric() and _pattern(input) is None:
+        return _from_epoch(series, input.timestamp_format)
+    text = as_text(series)
+    if text is None:
+        return np.full(len(series), NO_TIME)
+
+    times = np.full(len(text), NO_TIME)
+    unread = np.arange(len(text))
+    for read in (_by_pattern, _as_iso, _as_number, _as_spelled):
+        if (found := read(text, input)) is None:
+            continue
+        times[unread] = found
+        failed = np.flatnonzero(found == NO_TIME)
+        if len(failed) == text.null_count():
+            break
+        unread, text = unread[failed], text[failed].str.strip_chars()
+    return times
+
+
+def _pattern(input: Input) -> str | None:
+    return None if input.timestamp_format in EPOCH_UNITS else input.timestamp_format
+
+
+def _by_pattern(text: pl.Series, input: Input) -> Ints | None:
+    pattern = _pattern(input)
+    return None if pattern is None else _parse(text, pattern.replace(".%f", "%.f"))
+
+
+def _as_iso(text: pl.Series, input: Input) -> Ints | None:
+    """Read at full speed the values that are in the same form of ISO 8601 as the first."""
+    form = _ISO.fullmatch(text[0] or "") if len(text) else None
+    if form is None:
+        return None
+    zone = {None: "", "Z": "Z"}.get(form[3], "%z")
+    return _parse(text, f"%Y-%m-%d{form[1]}%H:%M:%S%.f{zone}")
+
+
+def _as_number(text: pl.Series, input: Input) -> Ints | None:
+    if _pattern(input):
+        return None
+    whole = _from_epoch(text.cast(pl.Int64, strict=False), input.timestamp_format)
+    fractional = _from_epoch(text.cast(pl.Float64, strict=False), input.timestamp_format)
+    return np.where(whole == NO_TIME, fractional, whole)
+
+
+def _as_spelled(text: pl.Series, input: Input) -> Ints:
+    return _microseconds(spelled_times(text, input.day_first))
+
+
+def _parse(text: pl.Series, pattern: str) -> Ints:
+    return _microseconds(text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False))
+
+
+def _microseconds(moments: pl.Series) -> Ints:
+    times: Ints = moments.to_numpy().astype("datetime64[us]", copy=False).view(np.int64)
+    return times  # NumPy's NaT is NO_TIME.
+
+
+def _from_epoch(series: pl.Series, unit: str | None) -> Ints:
+    numbers = series.cast(pl.Float64).to_numpy()
+    scale = _UNITS[unit] if unit else _UNIT_BY_SIZE[_SIZES.searchsorted(np.abs(numbers), "right")]
+    with np.errstate(over="ignore", invalid="ignore"):
+        scaled = np.rint(numbers * scale)
+        usable = np.abs(scaled) < 2.0**62
+        times: Ints = scaled.astype(np.int64)
+    if series.dtype.is_integer() and np.any(scale < 1):  # Floats cannot hold nanoseconds.
+        exact = series.cast(pl.Int64, strict=False).fill_null(0).to_numpy()
+        times = np.where((scale < 1) & (exact != 0), exact // 1_000, times)
+    if unit == "excel":  # A fraction of a day is good to about a microsecond.
+        times = (times + 500) // 1_000 * 1_000 + _EXCEL_EPOCH
+    return np.where(usable, times, NO_TIME)

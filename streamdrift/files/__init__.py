@@ -1,0 +1,5 @@
+"""Files and data frames, read in chunks by the same value rules as events."""
+
+from streamdrift.files.reading import estimate_rows, events, read
+
+__all__ = ["estimate_rows", "events", "read"]
