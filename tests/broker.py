@@ -174,10 +174,8 @@ class Broker(Kafka):
             "listeners": ",".join(f"{name}://{at}" for name, at in self.addresses.items()),
             "listener.security.protocol.map": ",".join(map(":".join, protocols.items())),
         }
-        settings = _PROPERTIES | layout | (properties or {})
+        self.settings = _PROPERTIES | layout | (properties or {})
         self.folder.mkdir(parents=True, exist_ok=True)
-        self._settings = self.folder / "server.properties"
-        self._settings.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
 
     def __enter__(self):
         return self.start()
@@ -187,14 +185,14 @@ class Broker(Kafka):
 
     def start(self):
         """Start the broker, on the data it had if it ran before, and wait until it answers."""
+        file = self.folder / "server.properties"
+        file.write_text("".join(f"{key}={value}\n" for key, value in self.settings.items()))
         if not (self.folder / "data").exists():
             cluster = base64.b32encode(os.urandom(15)).decode()[:21] + "A"
-            tool = self._java(
-                "kafka.tools.StorageTool", "format", "-t", cluster, "-c", self._settings
-            )
+            tool = self._java("kafka.tools.StorageTool", "format", "-t", cluster, "-c", file)
             if tool.wait() != 0:
                 raise self._failure("could not format its storage")
-        self.process = self._java("kafka.Kafka", self._settings)
+        self.process = self._java("kafka.Kafka", file)
         try:
             self._wait_until_ready()
         except BaseException:

@@ -5,8 +5,9 @@ and the few that streamdrift's guarantees rest on.
 """
 
 import logging
-import re
+import socket
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self, TypeVar
@@ -15,9 +16,9 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from streamdrift.config import Monitor
-from streamdrift.config.base import resolve
 from streamdrift.errors import ConfigError, StreamdriftError
-from streamdrift.kafka.failures import failure, is_misconfiguration
+from streamdrift.kafka.block import KafkaBlock
+from streamdrift.kafka.failures import failure, is_misconfiguration, tidy
 
 Settings = Mapping[str, Any]
 Client = TypeVar("Client")
@@ -38,10 +39,6 @@ _CONSUMER_FIXED = {
 _CLASSIC_ONLY = ("session.timeout.ms", "heartbeat.interval.ms", "partition.assignment.strategy")
 _PRODUCER_FIXED = {"enable.idempotence": True, "acks": "all", "delivery.report.only.error": False}
 
-# These would undo a fixed property under another name, or make two of our clients fence each other.
-_DROPPED = ("group.id", "transactional.id", "request.required.acks", "auto.commit.enable")
-_SECRET = re.compile(r"password|passphrase|secret|key\.pem|jaas|oauthbearer\.config|user\.info")
-
 log = logging.getLogger("streamdrift.kafka")
 
 
@@ -53,12 +50,12 @@ class Cluster:
     """
 
     def __init__(self, properties: Mapping[str, str], name: str = "streamdrift") -> None:
-        given = resolve(properties, "kafka")
-        self.servers = _servers(given)
-        self.group = given.get("group.id") or f"{name}.drift"
+        block = KafkaBlock(properties)
+        self.servers, self.redact, self._properties = block.servers, block.redact, block.passed
+        self.group = block.group or f"{name}.drift"
         """What the id of each of the monitor's consumer groups starts with."""
-        self._properties = {key: value for key, value in given.items() if key not in _DROPPED}
-        self._secrets = [value for key, value in given.items() if value and _SECRET.search(key)]
+        self._troubles: deque[KafkaError] = deque(maxlen=100)
+        self._reached = False
         self.admin, self.id = self._connect()
 
     @classmethod
@@ -90,11 +87,21 @@ class Cluster:
 
     def partitions(self, topic: str) -> list[int]:
         """Return the numbers of a topic's partitions, or none if there is no such topic."""
-        with self.explaining(f"look up the topic {topic!r}"):
-            found = self.admin.list_topics(topic, timeout=TIMEOUT).topics[topic]
-            self.admin.poll(0)  # Hands over the client's log lines.
-            if found.error and found.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
-                raise KafkaException(found.error)
+        doing = f"look up the topic {topic!r}"
+        try:
+            metadata = self.admin.list_topics(topic, timeout=TIMEOUT)
+        except KafkaException:
+            self.admin.poll(0)
+            raise StreamdriftError(
+                f"Cannot {doing}: {self._last_trouble() or f'no answer in {TIMEOUT:.0f} s'}. "
+                "Check that the brokers are up and can be reached."
+            ) from None
+        self.admin.poll(0)  # Or its log lines would pile up.
+        if not self._reached:
+            self._check_advertised([(each.host, each.port) for each in metadata.brokers.values()])
+        found = metadata.topics[topic]
+        if found.error and found.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+            raise self.explain(found.error, doing)
         return sorted(found.partitions)
 
     def explain(self, error: KafkaError, doing: str) -> StreamdriftError:
@@ -115,11 +122,6 @@ class Cluster:
         except KafkaException as error:
             raise self.explain(error.args[0], doing) from None
 
-    def redact(self, text: str) -> str:
-        for secret in sorted(self._secrets, key=len, reverse=True):
-            text = text.replace(secret, "[redacted]")
-        return text
-
     def _make(self, kind: Callable[..., Client], defaults: Settings, fixed: Settings) -> Client:
         settings = {
             "client.id": "streamdrift",
@@ -134,28 +136,45 @@ class Cluster:
         except (KafkaException, TypeError, ValueError) as error:
             reason = error.args[0].str() if isinstance(error, KafkaException) else str(error)
             raise ConfigError(
-                f"The monitor's `kafka:` block is wrong: {self.redact(reason).rstrip('. ')}. "
+                f"The monitor's `kafka:` block is wrong: {tidy(self.redact(reason))}. "
                 "It takes librdkafka's properties, some of which differ from the Java client's."
             ) from None
 
     def _connect(self) -> tuple[AdminClient, str]:
-        errors: list[KafkaError] = []
         quiet = _ClientLog(self.redact, loudest=logging.DEBUG)
-        admin = self._make(AdminClient, {}, {"error_cb": errors.append, "logger": quiet})
+        admin = self._make(AdminClient, {}, {"error_cb": self._troubles.append, "logger": quiet})
         began = time.monotonic()
         while (cluster_id := _cluster_id(admin)) is None:
             admin.poll(0)
-            for error in filter(is_misconfiguration, errors):
+            for error in filter(is_misconfiguration, self._troubles):
                 raise self.explain(error, f"connect to Kafka at {self.servers}")
-            refused = any(error.code() == KafkaError._ALL_BROKERS_DOWN for error in errors)
+            refused = any(error.code() == KafkaError._ALL_BROKERS_DOWN for error in self._troubles)
             if time.monotonic() - began > (_REFUSED_TIMEOUT if refused else TIMEOUT):
-                causes = [e.str() for e in errors if e.code() != KafkaError._ALL_BROKERS_DOWN]
-                cause = self.redact(causes[0]) if causes else f"no answer in {TIMEOUT:.0f} s"
+                silence = "it closes the connection" if refused else f"no answer in {TIMEOUT:.0f} s"
+                protocol = self._properties.get("security.protocol", "PLAINTEXT")
                 raise ConfigError(
-                    f"Cannot reach Kafka at {self.servers}: {cause}. Check that the broker is "
-                    "running, and bootstrap.servers and security.protocol under `kafka:`."
+                    f"Cannot reach Kafka at {self.servers}: {self._last_trouble() or silence}. "
+                    "Check that the broker is running, and that bootstrap.servers and "
+                    f"security.protocol (now {protocol}) under `kafka:` match its listener."
                 )
         return admin, cluster_id
+
+    def _check_advertised(self, brokers: list[tuple[Any, int]]) -> None:
+        """Catch a broker in a container that tells clients to go where they cannot."""
+        names = [f"{host}:{port}" for host, port in brokers]
+        if brokers and not (
+            any(name in self.servers for name in names) or any(map(_accepts, brokers))
+        ):
+            raise ConfigError(
+                f"Kafka at {self.servers} sends its clients on to {', '.join(names)}, which "
+                "cannot be reached from here. Correct the broker's advertised.listeners."
+            )
+        self._reached = True
+
+    def _last_trouble(self) -> str | None:
+        """Return why the admin client last failed to reach a broker, if it has said."""
+        causes = [each for each in self._troubles if each.code() != KafkaError._ALL_BROKERS_DOWN]
+        return tidy(self.redact(causes[-1].str())) if causes else None
 
 
 class _ClientLog:
@@ -171,23 +190,17 @@ class _ClientLog:
         log.log(level, "%s", self._redact(form % (facility, *parts)))
 
 
-def _servers(properties: Mapping[str, str]) -> str:
-    servers = properties.get("bootstrap.servers") or properties.get("metadata.broker.list")
-    if not servers:
-        raise ConfigError(
-            "The monitor names no Kafka broker. Add `bootstrap.servers: HOST:PORT` under `kafka:`."
-        )
-    if "@" in servers:
-        raise ConfigError(
-            "kafka.bootstrap.servers takes HOST:PORT only. "
-            "Put credentials in sasl.username and sasl.password."
-        )
-    return servers
-
-
 def _cluster_id(admin: AdminClient) -> str | None:
     """Ask for the cluster's id, which takes no right and does not list the topics."""
     try:
         return admin.cluster_id(timeout=0.5)
     except KafkaException:
         return None
+
+
+def _accepts(address: tuple[str, int]) -> bool:
+    try:
+        socket.create_connection(address, _REFUSED_TIMEOUT).close()
+    except OSError:
+        return False
+    return True

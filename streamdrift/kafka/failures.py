@@ -1,15 +1,19 @@
 """From librdkafka's errors to messages that name the cause and the fix."""
 
+import re
+
 from confluent_kafka import KafkaError
 
 from streamdrift.errors import ConfigError, StreamdriftError
 
 _ACLS = "docs/security.md lists the ACLs that each command needs."
+_CREDENTIALS = "Check security.protocol, sasl.mechanism and the credentials under `kafka:`."
+_NOISE = re.compile(r"^\S+/bootstrap: |[.?: ]*( \(after \d+ms in state .*)?$")
 
 # What is wrong with the set-up, by the name of the error. Trying again cures none of these.
 _FIXES = {
-    "_AUTHENTICATION": "Check sasl.mechanism and the credentials under `kafka:`.",
-    "SASL_AUTHENTICATION_FAILED": "Check sasl.mechanism and the credentials under `kafka:`.",
+    "_AUTHENTICATION": _CREDENTIALS,
+    "SASL_AUTHENTICATION_FAILED": _CREDENTIALS,
     "_SSL": (
         "Check that the port speaks TLS, that ssl.ca.location holds the authority that signed the "
         "broker's certificate and, for mTLS, ssl.certificate.location and ssl.key.location."
@@ -27,12 +31,25 @@ _FIXES = {
 
 
 def is_misconfiguration(error: KafkaError) -> bool:
-    return error.name() in _FIXES
+    return _fix(error) is not None
 
 
 def failure(error: KafkaError, doing: str, detail: str) -> StreamdriftError:
     """Describe `error`, met while trying to do something. `detail` is its text, made safe."""
-    message = f"Cannot {doing}: {detail.rstrip('. ')}."
-    if is_misconfiguration(error):
-        return ConfigError(f"{message} {_FIXES[error.name()]}")
+    message = f"Cannot {doing}: {tidy(detail)}."
+    if fix := _fix(error):
+        return ConfigError(f"{message} {fix}")
     return StreamdriftError(f"{message} Check that the brokers are up and can be reached.")
+
+
+def tidy(detail: str) -> str:
+    """Leave out of librdkafka's text what only its developers need."""
+    return _NOISE.sub("", detail)
+
+
+def _fix(error: KafkaError) -> str | None:
+    # Under TLS 1.3 a broker turns down a client's certificate after the handshake, which
+    # librdkafka reports as a lost connection.
+    return _FIXES.get(
+        "_SSL" if re.search("alert.*(certificate|unknown ca)", error.str()) else error.name()
+    )
