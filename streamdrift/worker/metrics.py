@@ -1,0 +1,114 @@
+"""A worker's Prometheus metrics, read from its monitors' status when they are scraped.
+
+Labels hold the names of monitors, partitions and features, never a value from the data. So the
+configuration bounds the number of series.
+"""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import get_args
+
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector
+from prometheus_client.registry import Collector
+
+from streamdrift.config.base import SECOND
+from streamdrift.records.events import AlertKind, Result
+from streamdrift.worker.status import MonitorStatus
+
+# A metric's name without its prefix, its labels besides the monitor, and its value if it has one.
+Sample = tuple[str, dict[str, str], float | None]
+
+HELP = {
+    "monitor_info": "The hash of the monitor's reference, as a label.",
+    "ready": "1 if the brokers answer and this worker's state is restored.",
+    "standby": "1 while workers with another reference or window still run the monitor.",
+    "evaluating": "1 on the worker that judges the monitor's windows.",
+    "records_total": "Records read, by what became of them.",
+    "lag_offsets": "Offsets of the input partition that are yet to be read.",
+    "watermark_age_seconds": "The wall clock less the end of the partition's last closed window.",
+    "expired_rows_total": "Rows that came too late to revise their window.",
+    "alerts_firing": "Incidents that are open.",
+    "window_end_timestamp_seconds": "When the latest window ended, in event time.",
+    "window_rows": "Rows in the latest window.",
+    "window_drift": "1 if the latest window drifted.",
+    "window_strength": "The strongest test as a multiple of its threshold.",
+    "reconstruction_error": "The latest window's reconstruction error.",
+    "reconstruction_error_bound": "The band that the reconstruction error is expected in.",
+    "shift_magnitude": "The share of the data that has moved, from 0 to 1.",
+    "shift_absolute_effect": "The shift's absolute effect on the target.",
+    "shift_directional_effect": "The shift's directional effect on the target.",
+    "performance": "The model's estimated or realized performance in the latest window.",
+    "feature_drift": "1 if the feature drifted in the latest window.",
+    "feature_jensen_shannon": "The feature's Jensen-Shannon distance from the reference.",
+    "feature_psi": "The feature's population stability index.",
+    "feature_missing_rate": "The share of rows that lack the feature.",
+}
+
+
+def registry(statuses: Sequence[MonitorStatus]) -> CollectorRegistry:
+    metrics = CollectorRegistry()
+    metrics.register(_Monitors(statuses))
+    ProcessCollector(registry=metrics)
+    return metrics
+
+
+class _Monitors(Collector):
+    def __init__(self, statuses: Sequence[MonitorStatus]) -> None:
+        self._statuses = statuses
+
+    def collect(self) -> Iterable[Metric]:
+        families = {name: _family(name) for name in HELP}
+        for status in self._statuses:
+            for name, labels, value in _samples(status):
+                if value is not None:
+                    labels = {"monitor": status.monitor.name, **labels}
+                    families[name].add_sample(f"streamdrift_{name}", labels, float(value))
+        return families.values()
+
+
+def _family(name: str) -> Metric:
+    kind = "counter" if name.endswith("_total") else "gauge"
+    return Metric(f"streamdrift_{name.removesuffix('_total')}", HELP[name], kind)
+
+
+def _samples(status: MonitorStatus) -> Iterator[Sample]:
+    yield "monitor_info", {"reference": status.reference.hash}, 1
+    yield "ready", {}, status.ready
+    yield "standby", {}, status.standby
+    yield "evaluating", {}, status.evaluating
+    for number, partition in status.partitions.items():
+        labels = {"partition": str(number)}
+        for outcome, count in vars(partition.accounting).items():
+            yield "records_total", {**labels, "outcome": outcome}, count
+        yield "lag_offsets", labels, partition.lag
+        if partition.watermark is not None:
+            yield "watermark_age_seconds", labels, time.time() - partition.watermark / SECOND
+    if status.evaluating:
+        yield "expired_rows_total", {}, status.expired
+        for kind in get_args(AlertKind):
+            yield "alerts_firing", {"kind": kind}, sum(each.kind == kind for each in status.firing)
+    if (latest := status.latest) is not None:
+        yield from _window_samples(latest)
+
+
+def _window_samples(result: Result) -> Iterator[Sample]:
+    end, error, shift = result.window.end, result.reconstruction_error, result.shift
+    yield "window_end_timestamp_seconds", {}, None if end is None else end.timestamp()
+    yield "window_rows", {}, result.window.rows
+    yield "window_drift", {}, result.status == "drift"
+    yield "window_strength", {}, result.strength
+    yield "reconstruction_error", {}, error.value
+    yield "reconstruction_error_bound", {"bound": "lower"}, error.lower
+    yield "reconstruction_error_bound", {"bound": "upper"}, error.upper
+    yield "shift_magnitude", {}, shift.magnitude
+    yield "shift_absolute_effect", {}, shift.absolute_effect
+    yield "shift_directional_effect", {}, shift.directional_effect
+    for basis, metrics in vars(result.performance).items():
+        for metric, value in vars(metrics).items() if metrics else ():
+            yield "performance", {"basis": basis, "metric": metric}, value
+    for name, feature in result.features.items():
+        labels = {"feature": name}
+        yield "feature_drift", labels, feature.alert
+        yield "feature_jensen_shannon", labels, feature.jensen_shannon
+        yield "feature_psi", labels, feature.psi
+        yield "feature_missing_rate", labels, feature.missing_rate

@@ -1,0 +1,64 @@
+"""The worker's Faust web views: health checks, metrics and the live page."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from ipaddress import ip_address
+from typing import Any
+
+import faust
+from aiohttp.typedefs import Handler
+from aiohttp.web import HTTPForbidden, Request, Response, StreamResponse, json_response, middleware
+from faust.web.base import BlueprintManager
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from streamdrift.worker.metrics import registry
+from streamdrift.worker.status import MonitorStatus
+
+
+def mount(app: faust.App, statuses: Sequence[MonitorStatus]) -> None:
+    """Add the views to an app whose web server has not started."""
+    metrics = registry(statuses)
+
+    async def liveness(_: Request) -> Response:
+        return _verdict({status.monitor.name: status.alive for status in statuses})
+
+    async def readiness(_: Request) -> Response:
+        return _verdict({status.monitor.name: status.alive and status.ready for status in statuses})
+
+    async def scrape(_: Request) -> Response:
+        headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
+        return Response(body=generate_latest(metrics), headers=headers)
+
+    # Faust's own views describe tables and Kafka topics, and this app has neither.
+    app.web.blueprints = BlueprintManager()
+    _page(app, "/healthz", liveness)
+    _page(app, "/readyz", readiness)
+    _page(app, "/metrics", scrape)
+    if _is_loopback(app.conf.web_bind):
+        app.web.web_app.middlewares.append(_local_names_only)  # type: ignore[attr-defined]
+
+
+def _page(app: faust.App, path: str, answer: Callable[[Request], Awaitable[Response]]) -> None:
+    async def get(_: faust.web.View, request: Any, **__: str) -> Any:
+        return await answer(request)
+
+    app.page(path, name=path)(get)
+
+
+def _verdict(monitors: dict[str, bool]) -> Response:
+    ok = all(monitors.values())
+    return json_response({"ok": ok, "monitors": monitors}, status=200 if ok else 503)
+
+
+@middleware
+async def _local_names_only(request: Request, handler: Handler) -> StreamResponse:
+    """Keep out a web site that points its own name at 127.0.0.1 to read through a browser."""
+    if not _is_loopback(request.url.host or ""):
+        raise HTTPForbidden(text="This worker listens on loopback. Ask for it as localhost.\n")
+    return await handler(request)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
