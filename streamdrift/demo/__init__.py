@@ -1,0 +1,1 @@
+"""The whole product on a made-up stream of credit applications."""

@@ -1,0 +1,188 @@
+"""The demo: a broker, a fit, a real worker, and a narration of what comes out of it."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
+from http.client import HTTPConnection
+from pathlib import Path
+
+import click
+
+from streamdrift.config import Monitor, load_monitor
+from streamdrift.delivery.wording import styled
+from streamdrift.demo import applications
+from streamdrift.demo.applications import PER_SECOND, STORY, live_stream
+from streamdrift.errors import StreamdriftError
+from streamdrift.kafka.embedded import embedded_broker
+from streamdrift.kafka.following import Follower
+from streamdrift.kafka.sending import Sender
+from streamdrift.kafka.topics import ensure_topics
+from streamdrift.records.events import Alert, Result
+from streamdrift.reference import Reference
+
+_STREAMDRIFT = (sys.executable, "-m", "streamdrift")
+_PATIENCE = 60  # Seconds. A busy machine makes the demo slow, and should not make it fail.
+
+
+def run_demo(report: Path, *, stay: bool) -> None:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="streamdrift-")))
+        _heading("1. Start a broker")
+        address = os.environ["KAFKA_BOOTSTRAP"] = stack.enter_context(embedded_broker())
+        click.echo(f"An embedded Kafka broker is on {address}. Nothing leaves this machine.")
+
+        _heading("2. Fit a reference on credit applications from a calm period")
+        applications.write_sample(folder)
+        _fit(folder)
+        monitor = load_monitor(folder / "monitor.yaml")
+        sender = Sender(monitor)
+        ensure_topics(monitor)
+
+        _heading("3. Start the worker")
+        worker = stack.enter_context(_Worker(folder))
+        audience = stack.enter_context(closing(_Audience(monitor)))
+        worker.wait_until_ready()
+        click.echo(f"It judges {sender.topic} in windows of one second. Live page: {worker.url}")
+
+        _heading(f"4. Send {PER_SECOND:,} applications a second, and read its results and alerts")
+        stream = live_stream()
+        _tell_story(stream, sender, worker, audience)
+        _write_report(monitor, audience, report)
+
+        if stay:
+            click.echo(f"\nThe story repeats. Watch it at {worker.url}, and stop it with Ctrl-C.")
+            audience.keeps_results = False
+            with suppress(KeyboardInterrupt):
+                for _, events in stream:
+                    sender.send(events)
+                    worker.check()
+                    audience.listen()
+
+
+def _tell_story(
+    stream: Iterator[tuple[int, list[bytes]]],
+    sender: Sender,
+    worker: "_Worker",
+    audience: "_Audience",
+) -> None:
+    playing = -1
+    for act, events in stream:
+        if act < playing:
+            break
+        if act > playing:
+            playing = act
+            click.secho(f"\n» {STORY[act].narration}", fg="cyan")
+        sender.send(events)
+        worker.check()
+        audience.listen()
+    sender.flush()
+    # The last window needs later rows to close it.
+    windows = sum(act.seconds for act in STORY) - 1
+    deadline = time.monotonic() + _PATIENCE
+    while len({result.id for result in audience.results}) < windows:
+        worker.check(deadline)
+        audience.listen(0.1)
+    audience.listen(0.1)
+
+
+class _Audience:
+    """Reads the monitor's output topics, and prints what comes."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self._results, self._alerts = Follower(monitor, Result), Follower(monitor, Alert)
+        self.results: list[Result] = []
+        self.alerts: list[Alert] = []
+        self.keeps_results = True
+
+    def listen(self, timeout: float = 0) -> None:
+        for result in self._results.poll(timeout) if self.keeps_results else ():
+            self.results.append(result)
+            click.secho(_result_line(result), dim=result.status != "drift")
+        for alert in self._alerts.poll(timeout):
+            self.alerts.append(alert)
+            click.echo(styled(alert))
+
+    def close(self) -> None:
+        self._results.close()
+        self._alerts.close()
+
+
+class _Worker:
+    """`streamdrift run`, in a process of its own."""
+
+    def __init__(self, folder: Path) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as placeholder:
+            self._address = f"127.0.0.1:{placeholder.getsockname()[1]}"
+        self.url = f"http://{self._address}/"
+        self._log = folder / "worker.log"
+        with self._log.open("w") as log:
+            command = _announce("run", "monitor.yaml", "--http", self._address)
+            self._process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+
+    def __enter__(self) -> "_Worker":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # Its state is about to go with the broker, so a last checkpoint would serve no one.
+        self._process.kill()
+        self._process.wait()
+
+    def wait_until_ready(self) -> None:
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            with suppress(OSError), closing(HTTPConnection(self._address, timeout=5)) as web:
+                web.request("GET", "/readyz")
+                if web.getresponse().status == 200:
+                    return
+            self.check(deadline)
+            time.sleep(0.1)
+
+    def check(self, deadline: float | None = None) -> None:
+        stopped = self._process.poll() is not None
+        if stopped or (deadline is not None and time.monotonic() > deadline):
+            what = "stopped" if stopped else f"kept the demo waiting for {_PATIENCE} s"
+            raise StreamdriftError(f"The worker {what}. Its log:\n{self._log.read_text()[-4000:]}")
+
+
+def _fit(folder: Path) -> None:
+    if subprocess.run(_announce("fit", "monitor.yaml", "reference.parquet"), cwd=folder).returncode:
+        raise StreamdriftError("The fit failed.")
+
+
+def _write_report(monitor: Monitor, audience: _Audience, path: Path) -> None:
+    from streamdrift.report import Timeline, write_report
+
+    timeline = Timeline(monitor, Reference.load(monitor.reference_path))
+    for result in audience.results:
+        timeline.add(result)
+    for alert in audience.alerts:
+        timeline.add(alert)
+    write_report(timeline, path)
+    fired = sum(alert.state == "firing" for alert in audience.alerts)
+    _heading("5. See it")
+    click.echo(f"Alerts fired: {fired}. Resolved: {len(audience.alerts) - fired}.")
+    click.echo(f"The report shows what moved: {path.resolve().as_uri()}")
+    click.echo("For data of your own, begin with: streamdrift init DATA")
+
+
+def _result_line(result: Result) -> str:
+    error = result.reconstruction_error
+    line = f"  {result.window.start:%H:%M:%S}  {result.window.rows:,} rows  {result.status:5}"
+    if error.value is None:
+        return line
+    return f"{line}  reconstruction error {error.value:.2f}"
+
+
+def _announce(*arguments: str) -> list[str]:
+    """Show a command as a user would type it, and return it as it must be run."""
+    click.echo(f"$ streamdrift {' '.join(arguments)}")
+    return [*_STREAMDRIFT, *arguments]
+
+
+def _heading(text: str) -> None:
+    click.secho(f"\n{text}", bold=True)
