@@ -1,0 +1,54 @@
+"""Messages of any size on the partials topic, which many workers write at once.
+
+A message over the limit is written as chunks and, once those are acknowledged, an index that lists
+their offsets. Only the index counts, so chunks may interleave with other writers', and those of a
+writer that was killed mean nothing.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import orjson
+
+from streamdrift.kafka.outbox import Outbox
+
+_CHUNK = b"/chunk"
+_INDEX = b"/index"
+
+
+class Record(NamedTuple):
+    key: bytes
+    value: bytes
+
+    def is_message_of(self, tag: bytes) -> bool:
+        return self.key in (tag, tag + _INDEX)
+
+
+def split(value: bytes, limit: int) -> list[bytes]:
+    return [value[start : start + limit] for start in range(0, len(value), limit)]
+
+
+def write(outbox: Outbox, tag: bytes, messages: Sequence[bytes]) -> None:
+    """Queue the messages in order. If this raises `Unavailable`, none of them counts."""
+    indexes: dict[int, list[int]] = {
+        at: [] for at, message in enumerate(messages) if len(message) > outbox.limit
+    }
+    if indexes:
+        outbox.flush()  # So that attempts do not pile up during an outage.
+        for at, offsets in indexes.items():
+            for chunk in split(messages[at], outbox.limit):
+                outbox.send("partials", tag + _CHUNK, chunk, placed=offsets.append)
+        outbox.flush()
+    for at, message in enumerate(messages):
+        if at in indexes:
+            outbox.send("partials", tag + _INDEX, orjson.dumps(indexes[at]))
+        else:
+            outbox.send("partials", tag, message)
+
+
+def read(record: Record, fetch: Callable[[int], Record | None]) -> bytes | None:
+    """Return the message that a record is or lists, or None if a chunk of it is gone."""
+    if not record.key.endswith(_INDEX):
+        return record.value
+    chunks = [fetch(offset) for offset in orjson.loads(record.value)]
+    return b"".join(chunk.value for chunk in chunks if chunk) if all(chunks) else None

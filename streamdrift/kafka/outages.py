@@ -1,0 +1,76 @@
+"""A worker waits an outage out. Each of its requests gives up soon, and can be made again."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from typing import Any
+
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
+
+from streamdrift.errors import StreamdriftError
+from streamdrift.kafka.clients import Cluster
+from streamdrift.kafka.failures import is_misconfiguration
+
+PATIENCE = 5.0
+"""Seconds that one request may take."""
+
+# A broker that has only just started may not know its topics yet.
+_PASSING = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC)
+
+
+class Unavailable(StreamdriftError):
+    """The cluster did not answer. Nothing is lost, and asking again may work."""
+
+
+def is_fatal(error: KafkaError) -> bool:
+    """Has the client given up for good?"""
+    return error.fatal() or error.code() == KafkaError._FATAL
+
+
+def is_lasting(error: KafkaError) -> bool:
+    """Is this an error that no amount of waiting cures?"""
+    return is_fatal(error) or (is_misconfiguration(error) and error.code() not in _PASSING)
+
+
+@contextmanager
+def reaching(cluster: Cluster, doing: str) -> Iterator[None]:
+    """Raise `Unavailable` in place of a `KafkaException` that may pass."""
+    try:
+        yield
+    except KafkaException as failure:
+        error = failure.args[0]
+        explained = cluster.explain(error, doing)
+        raise explained if is_lasting(error) else Unavailable(str(explained)) from None
+
+
+def count_partitions(cluster: Cluster, topic: str) -> int:
+    """Ask a broker, never a cache."""
+    with reaching(cluster, f"look up the topic {topic!r}"):
+        found = cluster.admin.list_topics(topic, timeout=PATIENCE).topics[topic]
+        cluster.admin.poll(0)  # Hands over the client's log lines.
+        if found.error:
+            raise KafkaException(found.error)
+    return len(found.partitions)
+
+
+def ask_offsets(
+    cluster: Cluster, topic: str, partitions: Iterable[int], *, end: bool
+) -> dict[int, Future[Any]]:
+    """Ask where partitions begin or end, as a reader of committed records sees them."""
+    which = (OffsetSpec.latest if end else OffsetSpec.earliest)()  # type: ignore[no-untyped-call]
+    answers = cluster.admin.list_offsets(
+        {TopicPartition(topic, number): which for number in partitions},
+        isolation_level=IsolationLevel.READ_COMMITTED,
+        request_timeout=PATIENCE,
+    )
+    return {asked.partition: answer for asked, answer in answers.items()}
+
+
+def extents(cluster: Cluster, topic: str, partitions: Iterable[int]) -> dict[int, range]:
+    """Return the offsets that each partition holds now."""
+    numbers = list(partitions)
+    with reaching(cluster, f"look up the offsets of the topic {topic!r}"):
+        first = ask_offsets(cluster, topic, numbers, end=False)
+        end = ask_offsets(cluster, topic, numbers, end=True)
+        return {n: range(first[n].result().offset, end[n].result().offset) for n in numbers}

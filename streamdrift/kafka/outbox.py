@@ -1,0 +1,170 @@
+"""All that a monitor writes to Kafka: in order, without gaps, and in the formats tools expect."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+from confluent_kafka import KafkaError, KafkaException, Message
+
+from streamdrift.config import Monitor
+from streamdrift.config.base import resolve
+from streamdrift.config.monitor import TopicRole
+from streamdrift.engine import Rejection
+from streamdrift.errors import StreamdriftError
+from streamdrift.kafka.clients import Cluster
+from streamdrift.kafka.outages import PATIENCE, Unavailable
+from streamdrift.records.events import Alert, Result, to_json
+
+Headers = Sequence[tuple[str, str | bytes | None]]
+
+TERM_HEADER = "streamdrift.term"
+
+_DEFAULT_MESSAGE_LIMIT = 1_000_000
+_FRAMING = 2_000  # Room for a key, our own headers and the batch around a record.
+_MAX_UNACKNOWLEDGED = 16 << 20
+_MAX_REASON = 500
+
+# The broker judges a message's size after compression, so the client should not do so before.
+_DEFAULTS = {"message.max.bytes": 64 << 20, "reconnect.backoff.max.ms": 1_000}
+# A message is retried for ever, and if it is refused, none that follows it is written.
+_FIXED = {
+    "message.timeout.ms": 0,
+    "enable.gapless.guarantee": True,
+    "queue.buffering.max.messages": 0,
+    "queue.buffering.max.kbytes": 2**31 - 1,
+}
+
+
+class Outbox:
+    def __init__(self, monitor: Monitor, cluster: Cluster) -> None:
+        self._monitor = monitor
+        self._cluster = cluster
+        self._failure: StreamdriftError | None = None
+        self._unacknowledged = 0
+        self._producer = cluster.producer(_DEFAULTS, {**_FIXED, "on_delivery": self._delivered})
+        limit = resolve(monitor.kafka, "kafka").get("message.max.bytes", _DEFAULT_MESSAGE_LIMIT)
+        self.limit = max(min(int(limit), _DEFAULT_MESSAGE_LIMIT) - _FRAMING, _FRAMING)
+        """The most bytes that a value may have, however badly it compresses."""
+
+    def send(
+        self,
+        role: TopicRole,
+        key: str | bytes | None,
+        value: bytes | None,
+        headers: Headers = (),
+        placed: Callable[[int], None] | None = None,
+    ) -> None:
+        """Queue a message. `placed` hears its offset, by the end of the next `flush`."""
+        options: dict[str, Any] = {"partition": 0, "headers": list(headers)}
+        if placed is not None:
+            options["on_delivery"] = lambda error, sent: self._delivered(error, sent, placed)
+        try:
+            self._producer.produce(self._monitor.topic(role), value, key, **options)
+        except KafkaException as refusal:
+            self._producer.poll(0)  # An earlier failure may be the cause.
+            raise self._failure or self._explain(
+                refusal.args[0], self._monitor.topic(role)
+            ) from None
+        self._unacknowledged += len(value or b"") + _FRAMING
+
+    def publish(self, event: Result | Alert, term: str) -> None:
+        if isinstance(event, Result):
+            self.send("results", event.id, to_json(event))
+        else:
+            headers = [*_cloud_event(event), (TERM_HEADER, term)]
+            self.send("alerts", event.monitor, to_json(event), headers)
+
+    def reject(self, record: Message, rejection: Rejection) -> None:
+        """Republish a record as it came, with the reason why it was not used."""
+        key, value, headers = record.key(), record.value(), _own_headers(record)
+        ours = _dead_letter(record, rejection, self._monitor.name)
+        size = len(key or b"") + len(value or b"") + _size(headers)
+        room = self.limit - _size(ours)
+        if size > room:
+            ours.append(("streamdrift.truncated", str(size)))
+            key = key and key[: room // 8]
+            headers = headers if _size(headers) <= room // 8 else []
+            value = value and value[: room - len(key or b"") - _size(headers)]
+        self.send("rejected", key, value, [*headers, *ours])
+
+    def keep_up(self) -> None:
+        """Raise if a message has failed, and wait if too many are on their way."""
+        self._drain(PATIENCE if self._unacknowledged > _MAX_UNACKNOWLEDGED else None)
+
+    def flush(self) -> None:
+        """Return only when every message so far is acknowledged."""
+        self._drain(PATIENCE)
+
+    def _drain(self, patience: float | None) -> None:
+        try:
+            if patience is None:
+                self._producer.poll(0)
+            else:
+                self._producer.flush(patience)
+        except KafkaException as fatal:
+            raise self._failure or self._explain(fatal.args[0], None) from None
+        if self._failure is not None:
+            raise self._failure
+        if not len(self._producer):
+            self._unacknowledged = 0
+        elif patience is not None:
+            raise Unavailable(
+                f"Cannot write to Kafka at {self._cluster.servers}: no acknowledgement in "
+                f"{patience:.0f} s. Check that the brokers are up."
+            )
+
+    def _delivered(
+        self, error: KafkaError | None, sent: Message, placed: Callable[[int], None] | None = None
+    ) -> None:
+        if error is not None:
+            self._failure = self._failure or self._explain(error, sent.topic())
+        elif placed is not None:
+            placed(cast(int, sent.offset()))
+
+    def _explain(self, error: KafkaError, topic: str | None) -> StreamdriftError:
+        where = f"the topic {topic!r}" if topic else f"the topics of {self._monitor.name}"
+        return self._cluster.explain(error, f"write to {where}")
+
+
+def _cloud_event(alert: Alert) -> Headers:
+    """The attributes of a CloudEvent in binary mode, whose data is the message's value."""
+    return [
+        ("ce_specversion", "1.0"),
+        ("ce_id", alert.id),
+        ("ce_source", f"/streamdrift/{alert.monitor}"),
+        ("ce_type", f"streamdrift.alert.{alert.kind}.{alert.state}"),
+        ("ce_subject", alert.incident),
+        ("content-type", "application/json"),
+    ]
+
+
+def _dead_letter(record: Message, rejection: Rejection, monitor: str) -> list[tuple[str, str]]:
+    """Kafka Connect's dead-letter headers, which Kafka's tools and consoles know how to show."""
+    late = rejection.kind == "late"
+    connect = {
+        "topic": record.topic(),
+        "partition": record.partition(),
+        "offset": record.offset(),
+        "connector.name": monitor,
+        "task.id": record.partition(),
+        "stage": "TASK_PUT" if late else "VALUE_CONVERTER",
+        "class.name": "streamdrift",
+        "exception.class.name": "LateRecord" if late else "RejectedRecord",
+        "exception.message": rejection.reason[:_MAX_REASON].encode(errors="replace").decode(),
+    }
+    return [
+        *((f"__connect.errors.{name}", str(value)) for name, value in connect.items()),
+        ("streamdrift.kind", rejection.kind),
+        # As the message's own time, an old one would have retention delete it at once.
+        ("streamdrift.timestamp", str(record.timestamp()[1])),
+    ]
+
+
+def _own_headers(record: Message) -> Headers:
+    try:
+        return cast(Headers, record.headers() or [])
+    except (UnicodeDecodeError, SystemError):  # The client cannot give a name that is not UTF-8.
+        return []
+
+
+def _size(headers: Headers) -> int:
+    return sum(len(name.encode()) + len(value or b"") + 8 for name, value in headers)

@@ -1,0 +1,142 @@
+"""The Faust app.
+
+Faust runs the services, agents, channels and web views, and confluent-kafka does all Kafka I/O.
+Faust's own transport hands over one message at a time, at twenty times this worker's whole cost.
+"""
+
+import asyncio
+import gc
+import signal
+from collections import Counter
+from pathlib import Path
+from typing import Any, NoReturn
+
+import faust
+from faust.app.base import BootStrategy as FaustBootStrategy
+from threadpoolctl import threadpool_limits
+
+from streamdrift.config import Monitor, load_monitor
+from streamdrift.errors import ConfigError, StreamdriftError
+from streamdrift.worker import agents, web
+from streamdrift.worker.listening import DEFAULT_PORT, Web, listen
+from streamdrift.worker.logs import log
+from streamdrift.worker.runner import Runner
+
+_SETTINGS = {
+    # Never connected to. Naming this driver keeps Faust from importing its default one.
+    "broker": "confluent://unused",
+    "web_bind": "127.0.0.1",
+    "web_host": "127.0.0.1",
+    "web_in_thread": False,
+    "worker_redirect_stdouts": False,
+}
+
+# A batch is some tens of thousands of objects without a cycle, all freed by their counts.
+_GC_THRESHOLD = 200_000
+
+
+class App(faust.App):
+    """A worker for some monitors, given as files or as settings. The rest are Faust's settings."""
+
+    class BootStrategy(FaustBootStrategy):
+        enable_kafka = False
+        enable_sensors = False
+
+    def __init__(self, *monitors: str | Path | Monitor, **settings: Any) -> None:
+        super().__init__("streamdrift", **{**_SETTINGS, **settings})
+        self.alerts: Any = self.channel()
+        """Each `Alert` that this worker publishes, for your own agents."""
+        self.summarize = self.agent(self.channel(), name="summarize")(agents.summarize)
+        self.evaluate = self.agent(self.channel(), name="evaluate")(agents.evaluate)
+        self.runners: list[Runner] = []
+        self.failure: Exception | None = None
+        self._monitors = monitors
+        self._fixed_port = "web_port" in settings
+
+    def topic(self, *topics: str, **options: Any) -> NoReturn:
+        raise ConfigError(
+            "app.topic() would receive nothing, because streamdrift does its own Kafka I/O. "
+            "For the monitor's alerts, use the channel app.alerts: @app.agent(app.alerts)."
+        )
+
+    def prepare(self) -> None:
+        """Make every start-up check, so that a mistake ends in one message before work begins."""
+        monitors = [m if isinstance(m, Monitor) else load_monitor(m) for m in self._monitors]
+        for name, count in Counter(monitor.name for monitor in monitors).items():
+            if count > 1:
+                raise ConfigError(f"{count} monitors are named {name}. Give each its own name.")
+        self.runners = [Runner(self, monitor) for monitor in monitors]
+        if self.conf.web_enabled:
+            self._open_web()
+
+    def run(self) -> None:
+        """Work until SIGTERM or SIGINT, or raise what ended the work."""
+        self.prepare()
+        asyncio.run(self._run())
+        if self.failure is not None:
+            raise self.failure
+
+    def fail(self, error: Exception) -> None:
+        """End the worker, after its other monitors have stopped in good order."""
+        if self.failure is None:
+            self.failure = error
+            self._ending = asyncio.create_task(self._end(error))
+
+    async def on_first_start(self) -> None:
+        # This replaces making Faust's data folder, for which there is no use.
+        if not self.runners:
+            try:
+                self.prepare()
+            except StreamdriftError as error:
+                log.error("%s", error)
+                raise SystemExit(error.exit_status) from None
+
+    async def on_start(self) -> None:
+        self.finalize()
+        self.flow_control.resume()  # Channels start suspended, until Faust's own consumer joins.
+        threadpool_limits(1)  # BLAS threads spin between calls, and these calls are small.
+        gc.freeze()
+        gc.set_threshold(_GC_THRESHOLD)
+
+    async def on_started(self) -> None:
+        await super().on_started()
+        for runner in self.runners:
+            await self.add_runtime_dependency(runner)
+
+    async def on_stop(self) -> None:
+        await self._stop_runners()
+        await super().on_stop()
+
+    def _new_web(self) -> Web:
+        return Web(self)
+
+    def _open_web(self) -> None:
+        port = self.conf.web_port
+        fixed = self._fixed_port or port != DEFAULT_PORT
+        assert isinstance(self.web, Web)
+        self.web.socket = listen(self.conf.web_bind, port if fixed else None)
+        web.mount(self, [runner.status for runner in self.runners])
+        host, port, *_ = self.web.socket.getsockname()
+        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        log.info("Serving health, metrics and the live page.", extra={"url": url})
+
+    async def _run(self) -> None:
+        interrupted = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, interrupted.set)
+        await self.start()
+        await self.wait(interrupted.wait())
+        await self.stop()
+
+    async def _stop_runners(self) -> None:
+        await asyncio.gather(*(runner.stop() for runner in self.runners))
+
+    async def _end(self, error: Exception) -> None:
+        await self._stop_runners()
+        if self.in_worker:  # Under `faust worker`, which exits with the reason of a crash.
+            known = isinstance(error, StreamdriftError)
+            log.error("%s", error, exc_info=None if known else error)
+            worker: Any = self.beacon.root
+            worker.data._crash(SystemExit(getattr(error, "exit_status", 1)))
+        else:
+            self._crash(error)

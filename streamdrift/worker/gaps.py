@@ -1,0 +1,68 @@
+"""Input that a monitor can no longer read. It stops there until an operator says to go on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from streamdrift.kafka.topics import input_topic
+from streamdrift.worker.store import Store, Term
+from streamdrift.worker.terms import input_extents, opening_term
+
+
+@dataclass(frozen=True)
+class Gap:
+    partition: int
+    offset: int
+    """The next one that the monitor has to read."""
+    held: range
+
+    @property
+    def backwards(self) -> bool:
+        """The partition ends before the offset: it was truncated, or deleted and made again."""
+        return self.offset > self.held.stop
+
+    def __str__(self) -> str:
+        if self.backwards:
+            return (
+                f"partition {self.partition} ends at offset {self.held.stop}, "
+                f"{self.offset - self.held.stop} before the monitor's place in it"
+            )
+        return (
+            f"partition {self.partition} lost {self.held.start - self.offset} offsets "
+            f"({self.offset} to {self.held.start - 1})"
+        )
+
+
+def find_gaps(store: Store, offsets: Mapping[int, int]) -> list[Gap]:
+    extents = input_extents(store)
+    gaps = [Gap(n, offset, extents.get(n, range(0))) for n, offset in sorted(offsets.items())]
+    return [gap for gap in gaps if gap.backwards or gap.offset < gap.held.start]
+
+
+def describe(store: Store, gaps: list[Gap]) -> str:
+    cause = (
+        "was truncated, or deleted and made again"
+        if any(gap.backwards for gap in gaps)
+        else "has a gap: retention deleted records that the monitor had not read"
+    )
+    return f"The topic {input_topic(store.monitor)!r} {cause}: {'; '.join(map(str, gaps))}."
+
+
+def stored_gaps(store: Store, term: Term) -> list[Gap]:
+    """Return the gaps that a worker would meet if it started now."""
+    skips, offsets = store.skips(term.topic), {}
+    for number in input_extents(store).keys() | term.offsets.keys():
+        checkpoint = store.load(term, number)
+        offset = term.offsets.get(number, 0) if checkpoint is None else checkpoint.offset
+        offsets[number] = max(offset, skips.get(number, 0))
+    return find_gaps(store, offsets)
+
+
+def skip(store: Store, term: Term, gaps: list[Gap]) -> None:
+    """Have workers go on from the oldest record that is left."""
+    if any(gap.backwards for gap in gaps):
+        # Offsets order a partition's partials, so one term's cannot go back.
+        store.skip(term.topic, {})
+        store.declare(opening_term(store, term.generation, term, at_end=False))
+    else:
+        skips = store.skips(term.topic) | {gap.partition: gap.held.start for gap in gaps}
+        store.skip(term.topic, skips)

@@ -1,0 +1,228 @@
+"""The first stage on Kafka: this worker's share of the input, summarized into partials."""
+
+import time
+from dataclasses import replace
+from typing import cast
+
+from confluent_kafka import KafkaError
+from confluent_kafka import Message as Record
+
+from streamdrift.config.base import SECOND
+from streamdrift.decoding import Decoder, RegistryUnavailable
+from streamdrift.engine import Message, Progress, Summarizer
+from streamdrift.errors import StreamdriftError
+from streamdrift.kafka import chunks, columns
+from streamdrift.kafka.groups import Member
+from streamdrift.kafka.outages import ask_offsets, count_partitions
+from streamdrift.reference import Reference
+from streamdrift.windows.watermark import BEFORE_ALL
+from streamdrift.worker import gaps
+from streamdrift.worker.logs import monitor_log
+from streamdrift.worker.partition import Partition
+from streamdrift.worker.status import PartitionStatus
+from streamdrift.worker.store import Checkpoint, Store, Term
+
+_MAX_RECORDS = 20_000
+_MAX_BYTES = 8 << 20
+# Also caps a fetch, which would otherwise bring 1 MB of compressed records for every partition.
+_DEFAULTS = {"queued.max.messages.kbytes": 8 << 10}
+
+_PROBE_EVERY = SECOND
+_REGISTRY_RETRY = 2.0
+
+# Windows wait at the evaluator for the slowest partition. A partition is paused when it is so far
+# ahead of one with a backlog that all of them together could have this many partials waiting.
+_MAX_WAITING = 20_000
+_BACKLOG = 1_000
+
+
+class Intake:
+    """Lasts for one term, and for as long as this worker's place in the group is sound."""
+
+    def __init__(self, store: Store, term: Term, reference: Reference, decoder: Decoder) -> None:
+        self.term = term
+        self.partitions: dict[int, Partition] = {}
+        self._store = store
+        self._monitor = store.monitor
+        self._reference = reference
+        self._decoder = decoder
+        self._log = monitor_log(store.monitor)
+        self._count = count_partitions(store.cluster, term.topic)
+        self._runs: dict[int, list[Record]] = {}
+        self._ends: dict[int, int] = {}
+        self._unsent: list[Message] = []
+        self._out_of_range: set[int] = set()
+        self._ahead: set[int] = set()
+        self._paused: set[int] = set()
+        self._limit = 100
+        self._probed_at = 0
+        self._retry_at = 0.0
+        self.member = Member(
+            store.cluster, store.cluster.group, term.topic, self, self._monitor.kafka, _DEFAULTS
+        )
+
+    def close(self) -> None:
+        """Leave the group. Work since the last `checkpoint` will be done again."""
+        self.partitions = {}
+        self.member.close()
+
+    def take(self, partitions: list[int]) -> dict[int, int]:
+        self._store.table.catch_up()
+        skips = self._store.skips(self.term.topic)
+        for number in partitions:
+            self.partitions[number] = Partition(self._restore(number), self._monitor.window.idle)
+            self.partitions[number].pass_to(skips.get(number, 0))
+            self._count = max(self._count, number + 1)
+        self._log.info("Reading partitions.", extra={"partitions": sorted(self.partitions)})
+        return self._offsets(partitions)
+
+    def give_up(self, partitions: list[int], *, lost: bool) -> None:
+        if not (self.partitions.keys() & partitions):
+            return
+        if not lost:
+            self.checkpoint()
+        for number in partitions:
+            self.partitions.pop(number, None)
+        self._paused.difference_update(partitions)
+        self._log.info("Gave up partitions.", extra={"partitions": partitions, "lost": lost})
+
+    def poll(self, timeout: float) -> None:
+        """Fetch the records for `summarize`. Rebalances happen in here, with none in flight."""
+        self._throttle()
+        records, notices, moved = self.member.poll(self._limit, timeout)
+        current = self.partitions.keys() - moved
+        self._runs = {n: run for n, run in columns.by_partition(records) if n in current}
+        self._ends = {}
+        for notice in notices:
+            number, code = notice.partition(), cast(KafkaError, notice.error()).code()
+            if number in current and code == KafkaError._PARTITION_EOF:
+                self._ends[number] = cast(int, notice.offset())
+            elif number in current and code == KafkaError._AUTO_OFFSET_RESET:
+                self._out_of_range.add(number)
+        self._rewind(moved & self.partitions.keys())
+        if sample := records[:: len(records) // 16 + 1]:
+            size = sum(map(len, sample)) // len(sample) + 1
+            self._limit = max(1, min(_MAX_RECORDS, _MAX_BYTES // size))
+
+    def summarize(self) -> None:
+        """Work through what `poll` fetched. This waits for no broker."""
+        runs, self._runs = self._runs, {}
+        try:
+            self._feed(runs)
+        except RegistryUnavailable as error:
+            self._log.warning("%s Waiting for it.", error)
+            self._retry_at = time.monotonic() + _REGISTRY_RETRY
+            self._rewind({*runs})
+            return
+        for number, end in self._ends.items():
+            self.partitions[number].pass_to(end)
+        now = _wall_clock()
+        for partition in self.partitions.values():
+            self._unsent += partition.report(now, self._count)
+
+    def send(self) -> None:
+        """Pass on what `summarize` found."""
+        if not self._unsent:
+            return
+        # Asked after the records were read, so no window is sealed without a partition that is new.
+        self._count = max(self._count, count_partitions(self._store.cluster, self.term.topic))
+        messages = [
+            replace(each, partitions=self._count) if isinstance(each, Progress) else each
+            for each in self._unsent
+        ]
+        tag = self.term.id.encode()
+        chunks.write(self._store.outbox, tag, [message.to_bytes() for message in messages])
+        self._unsent = []
+
+    def look_around(self) -> None:
+        """Ask where quiet partitions end, and stop at a gap."""
+        if out_of_range := self._out_of_range & self.partitions.keys():
+            if found := gaps.find_gaps(self._store, self._offsets([*self.partitions])):
+                raise StreamdriftError(
+                    f"{gaps.describe(self._store, found)} To go on from the oldest record left, "
+                    "run `streamdrift skip-gap` on the monitor file and start the worker again."
+                )
+            self._rewind(out_of_range)
+        self._out_of_range.clear()
+        now = _wall_clock()
+        if abs(now - self._probed_at) < _PROBE_EVERY:
+            return
+        if quiet := [n for n, each in self.partitions.items() if each.wants_probe(now)]:
+            self._probed_at = now
+            ends = ask_offsets(self._store.cluster, self.term.topic, quiet, end=True)
+            for number, end in ends.items():
+                self.partitions[number].probe(now, end)
+
+    def checkpoint(self) -> int:
+        """Store each partition that has moved, and return the bytes written."""
+        self.send()
+        offsets = self._offsets([*self.partitions])
+        changed = {
+            number: Checkpoint(offset, self.partitions[number].summarizer.snapshot())
+            for number, offset in offsets.items()
+            if not self._store.holds(self.term, number, offset)
+        }
+        size = self._store.save(self.term, changed)
+        self.member.commit(offsets)
+        return size
+
+    def survey(self) -> dict[int, PartitionStatus]:
+        """Describe each partition, and pick those that have to wait for the others."""
+        every, statuses = self._monitor.window.every, {}
+        for number, partition in self.partitions.items():
+            task, end = partition.summarizer, self.member.last_known_end(number)
+            statuses[number] = PartitionStatus(
+                accounting=replace(task.accounting),
+                lag=None if end is None else max(0, end - task.offset),
+                watermark=task.closed * every if every and task.closed != BEFORE_ALL else None,
+            )
+        self._ahead = far_ahead(statuses, (every or 0) * max(16, _MAX_WAITING // self._count))
+        return statuses
+
+    def _restore(self, number: int) -> Summarizer:
+        if checkpoint := self._store.load(self.term, number):
+            return Summarizer.restore(self._monitor, self._reference, checkpoint.snapshot)
+        offset, reached = self.term.offsets.get(number, 0), self.term.reached.get(number, 0)
+        return Summarizer(self._monitor, self._reference, number, offset, self.term.since, reached)
+
+    def _feed(self, runs: dict[int, list[Record]]) -> None:
+        if not runs:
+            return
+        # Decoding has a fixed cost, so all partitions' records share one call.
+        records: list[Record] = []
+        for run in runs.values():
+            records += run
+        times = columns.times(records) if self._monitor.input.timestamp is None else None
+        decoded = self._decoder.decode(columns.values(records), times)
+        start = 0
+        for number, run in runs.items():
+            part = decoded.part(start, start + len(run))
+            for rejection in self.partitions[number].feed(part, run):
+                self._store.outbox.reject(run[rejection.record], rejection)
+            start += len(run)
+
+    def _throttle(self) -> None:
+        held = {*self.partitions}
+        paused = held if time.monotonic() < self._retry_at else held & self._ahead
+        if paused != self._paused:
+            self.member.pause(paused - self._paused)
+            self.member.resume(self._paused - paused)
+            self._paused = paused
+
+    def _rewind(self, partitions: set[int]) -> None:
+        for number, offset in self._offsets([*partitions]).items():
+            self.member.seek(number, offset)
+
+    def _offsets(self, partitions: list[int]) -> dict[int, int]:
+        return {number: self.partitions[number].summarizer.offset for number in partitions}
+
+
+def far_ahead(partitions: dict[int, PartitionStatus], distance: int) -> set[int]:
+    """Return the partitions that are over `distance` in event time past one with a backlog."""
+    marks = {n: each.watermark for n, each in partitions.items() if each.watermark is not None}
+    behind = [mark for n, mark in marks.items() if (partitions[n].lag or 0) > _BACKLOG]
+    return {n for n, mark in marks.items() if behind and mark > min(behind) + distance}
+
+
+def _wall_clock() -> int:
+    return time.time_ns() // 1_000

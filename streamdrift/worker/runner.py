@@ -1,0 +1,130 @@
+"""The Faust service that runs one monitor: it does the Kafka I/O, and hands the agents their work."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from mode import Service
+
+from streamdrift.config import Monitor
+from streamdrift.decoding import Decoder
+from streamdrift.engine import Appraiser
+from streamdrift.kafka.clients import Cluster
+from streamdrift.kafka.outages import Unavailable
+from streamdrift.kafka.topics import ensure_topics, input_topic
+from streamdrift.records.events import Alert, Result
+from streamdrift.reference import Reference
+from streamdrift.windows.cutting import check_partitions
+from streamdrift.worker.agents import Evaluate, Job, Summarize
+from streamdrift.worker.duties import Duties
+from streamdrift.worker.evaluation import PartialsLost
+from streamdrift.worker.logs import monitor_log
+from streamdrift.worker.status import MonitorStatus
+
+if TYPE_CHECKING:
+    from streamdrift.worker.app import App
+
+_RETRY_AFTER = 0.5
+# Less than the 30 s that Kubernetes allows. Work that is cut short is done again by the next owner.
+_STOP_WITHIN = 20.0
+
+
+class Runner(Service):
+    def __init__(self, app: "App", monitor: Monitor) -> None:
+        """Check all that can be checked before reading, and create the monitor's topics."""
+        super().__init__()
+        topic = input_topic(monitor)
+        reference = Reference.load(monitor.reference_path)
+        Appraiser(monitor, reference)  # Refuses here what would otherwise fail on one worker only.
+        self._decoder = Decoder(monitor.input)
+        self._cluster = Cluster.of(monitor)
+        check_partitions(monitor.window, topic, len(self._cluster.partitions(topic)))
+        ensure_topics(monitor, self._cluster)
+        self.status = MonitorStatus(monitor, reference)
+        self._app = app
+        self._log = monitor_log(monitor)
+        self._thread = ThreadPoolExecutor(1, f"streamdrift-{monitor.name}")
+        self._work: asyncio.Task[None] | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self._work is None or self._work.done()
+
+    async def on_start(self) -> None:
+        self._work = asyncio.create_task(self._run())
+
+    async def on_stop(self) -> None:
+        if self._work is not None:
+            await asyncio.wait([self._work], timeout=_STOP_WITHIN)
+        self._thread.shutdown(wait=False)
+
+    async def _run(self) -> None:
+        duties = None
+        try:
+            duties = Duties(self.status, self._cluster, self._decoder)
+            while not self.should_stop:
+                self.status.beat = time.monotonic()
+                await self._turn(duties)
+            await self._wait_for(duties.checkpoint)
+        except Unavailable as error:
+            self._log.warning("%s Stopping without a last checkpoint.", error)
+        except Exception as error:  # noqa: BLE001
+            self._app.fail(error)
+        self.status.ready = False
+        if duties is not None:
+            await self._wait_for(duties.close)
+
+    async def _turn(self, duties: Duties) -> None:
+        try:
+            await self._wait_for(duties.attend)
+        except PartialsLost:
+            await self._wait_for(partial(duties.drop_evaluation, partials_lost=True))
+        except Unavailable as error:
+            await self._wait_out(error)
+        # A stage that fails halfway through a batch starts again from its checkpoint.
+        try:
+            if duties.intake is not None:
+                await self._hand_over(self._app.summarize, Summarize(duties.intake))
+        except Unavailable as error:
+            await self._wait_for(duties.drop_intake)
+            await self._wait_out(error)
+        try:
+            if duties.evaluation is not None and duties.evaluation.has_work:
+                job = Evaluate(duties.evaluation, self._published)
+                await self._hand_over(self._app.evaluate, job)
+        except PartialsLost:
+            await self._wait_for(partial(duties.drop_evaluation, partials_lost=True))
+        except Unavailable as error:
+            await self._wait_for(duties.drop_evaluation)
+            await self._wait_out(error)
+
+    async def _published(self, event: Result | Alert) -> None:
+        self.status.beat = time.monotonic()
+        if isinstance(event, Alert):
+            fields = {"kind": event.kind, "state": event.state, "incident": event.incident}
+            self._log.info("%s", event.summary, extra=fields)
+            await self._app.alerts.put(event)
+        elif _is_latest(event, self.status.latest):
+            self.status.latest = event
+
+    async def _hand_over(self, agent: Any, job: Job) -> None:
+        await agent.channel.put(job)
+        await job.done
+
+    async def _wait_for(self, call: Callable[[], None]) -> None:
+        await asyncio.get_running_loop().run_in_executor(self._thread, call)
+
+    async def _wait_out(self, error: Unavailable) -> None:
+        self.status.ready = False
+        self._log.warning("%s Trying again.", error)
+        await self.sleep(_RETRY_AFTER)
+
+
+def _is_latest(result: Result, latest: Result | None) -> bool:
+    """A revision of an old window is no news. A window from a wrong clock must not stay on top."""
+    if latest is None or result.window.end is None or latest.window.end is None:
+        return True
+    return result.window.end >= latest.window.end or latest.status == "insufficient_data"

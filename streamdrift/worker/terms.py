@@ -1,0 +1,91 @@
+"""Which reference and window are in force, when workers disagree.
+
+The consumer group makes one worker the monitor's evaluator, and that worker's generation is in
+force. If the stored term is another generation's, it declares a new term that starts where the
+stored evaluator left off. Workers of any other generation stand by.
+
+So in a rolling restart the change happens once, when the evaluator's role first falls to a new
+worker. An old worker that restarts cannot undo it, and a roll-back is a change like any other.
+"""
+
+from dataclasses import replace
+
+from streamdrift.engine import Handover, handover
+from streamdrift.kafka.clients import log
+from streamdrift.kafka.outages import count_partitions, extents
+from streamdrift.kafka.topics import input_topic
+from streamdrift.worker.store import EVALUATOR, Store, Term
+
+
+def ensure_term(store: Store, generation: str) -> Term:
+    """Return the term in force. A new monitor's is declared here, which fixes where it starts."""
+    store.table.catch_up()
+    if store.term is None:
+        first = opening_term(store, generation, None, store.monitor.input.start == "latest")
+        store.table.catch_up()  # Workers that start together agree, or the earlier start holds.
+        if store.term is None:
+            store.declare(first)
+    assert store.term is not None
+    return store.term
+
+
+def opening_term(store: Store, generation: str, before: Term | None, at_end: bool) -> Term:
+    """Return a term that starts at one end of the input, and owes nothing but resolutions."""
+    held = input_extents(store)
+    return Term(
+        generation=generation,
+        topic=input_topic(store.monitor),
+        offsets={number: each.stop if at_end else each.start for number, each in held.items()},
+        partials=extents(store.cluster, store.monitor.topic("partials"), [0])[0].stop,
+        resolutions=[] if before is None else _handover(store, before).alerts,
+        history=[] if before is None else [*before.history, before.generation],
+    )
+
+
+def next_term(store: Store, generation: str, before: Term) -> Term:
+    """Return a term that covers every row which `before` has not put in a final result."""
+    term = opening_term(store, generation, before, store.monitor.input.start == "latest")
+    if term.topic != before.topic:
+        return term
+    left = _handover(store, before)
+    return replace(
+        term,
+        offsets=before.offsets | _still_held(store, left),
+        since=max((each for each in (before.since, left.since) if each is not None), default=None),
+        reached={
+            number: max(before.reached.get(number, 0), left.reached.get(number, 0))
+            for number in before.reached | left.reached
+        },
+    )
+
+
+def input_extents(store: Store) -> dict[int, range]:
+    topic = input_topic(store.monitor)
+    return extents(store.cluster, topic, range(count_partitions(store.cluster, topic)))
+
+
+def _handover(store: Store, term: Term) -> Handover:
+    if checkpoint := store.load(term, EVALUATOR):
+        return handover(checkpoint.snapshot)
+    return Handover(offsets={}, since=None, reached={}, alerts=term.resolutions)
+
+
+def _still_held(store: Store, left: Handover) -> dict[int, int]:
+    """Move past records that the last term read and retention has deleted since: no gap.
+
+    A quiet partition's last window stays open, and can be far older than anything it still holds.
+    """
+    held, offsets = input_extents(store), left.offsets
+    starts = {
+        number: max(offset, min(held[number].start, left.reached[number]))
+        for number, offset in offsets.items()
+        if number in held
+    }
+    if deleted := sum(start - offsets[number] for number, start in starts.items()):
+        log.warning(
+            "Retention has deleted %d offsets that were read before. Their windows keep the "
+            "results that they have, and are not judged again.",
+            deleted,
+            extra={"monitor": store.monitor.name},
+        )
+    return starts
