@@ -1,0 +1,216 @@
+"""Workers under seeded faults must give what a replay gives.
+
+`python -m tests.worker.chaos --faults 100` runs the long form, on a broker of its own.
+"""
+
+import argparse
+import json
+import random
+import shutil
+import tempfile
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from confluent_kafka import Producer
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
+
+from tests.broker import Broker
+from tests.worker.fleet import Fleet, assert_same, events, eventually, firing
+
+WORKERS, PARTITIONS = 3, 8
+FAULTS = ("kill", "freeze", "compact", "leave", "broker_restart", "kill", "freeze", "leave")
+
+# Longer than the test broker's session timeout.
+_FROZEN_FOR = 9
+# Event time runs 30 times as fast as the clock, and a window has 1,500 rows.
+_TICK, _TICK_SECONDS, _TICK_ROWS = 0.2, 6, 150
+# So small that partials and checkpoints span messages.
+_MESSAGE_LIMIT = 12_000
+
+
+class Traffic(threading.Thread):
+    """Out-of-order events that drift now and then, among late, stray and broken ones."""
+
+    def __init__(self, fleet, seed):
+        super().__init__(daemon=True)
+        self.records = 0
+        self._topic = fleet.topic
+        self._random = np.random.default_rng(seed)
+        self._ending = threading.Event()
+        self._failures = []
+        self._producer = Producer(
+            fleet.kafka.properties
+            | {"enable.idempotence": True, "message.timeout.ms": 0, "log_level": 0}
+            | {"reconnect.backoff.max.ms": 500, "delivery.report.only.error": True}
+            | {"on_delivery": lambda error, _: self._failures.append(error)}
+        )
+
+    def run(self):
+        tick = 0
+        while not self._ending.wait(_TICK):
+            self._send(tick)
+            tick += 1
+
+    def finish(self):
+        self._ending.set()
+        self.join()
+        assert self._producer.flush(120) == 0 and not self._failures
+
+    def _send(self, tick):
+        draw, window = self._random, tick * _TICK_SECONDS // 60
+        seconds = (tick + draw.random(_TICK_ROWS)) * _TICK_SECONDS + draw.normal(0, 3, _TICK_ROWS)
+        seconds[draw.random(_TICK_ROWS) < 0.005] -= 200
+        values = events(seconds.clip(0), shift=1.0 * (window % 10 in (3, 4, 5)), seed=tick)
+        # The last partition falls quiet for a few windows at a time.
+        partitions = draw.integers(PARTITIONS - (window % 12 >= 8), size=_TICK_ROWS)
+        for value, partition, luck in zip(values, partitions, draw.random(_TICK_ROWS), strict=True):
+            spoiled = value[:15] if luck < 0.005 else None if luck < 0.01 else value
+            self._producer.produce(self._topic, spoiled, partition=int(partition))
+        self.records += _TICK_ROWS
+        self._producer.poll(0)
+
+
+class Chaos:
+    def __init__(self, fleet, broker, seed):
+        self.done = Counter()
+        self._fleet = fleet
+        self._broker = broker
+        self._random = random.Random(seed)
+        self._running = [fleet.start() for _ in range(WORKERS)]
+        self._frozen = {}
+        for worker in self._running:
+            worker.says("Reading partitions")
+
+    def strike(self, fault):
+        self._wait(self._random.uniform(0.5, 4))
+        while len(self._frozen) > 1:
+            self._wait(0.2)
+        getattr(self, f"_{fault}")()
+        self.done[fault] += 1
+
+    def calm_down(self):
+        while self._frozen:
+            self._wait(0.2)
+
+    def stop(self):
+        for worker in self._running:
+            worker.says("Reading partitions")
+            worker.stop()
+
+    def _wait(self, seconds):
+        time.sleep(seconds)
+        for worker in self._running:
+            worker.check()  # No fault is a reason to exit.
+        for worker, until in list(self._frozen.items()):
+            if time.monotonic() > until:
+                worker.thaw()
+                del self._frozen[worker]
+
+    def _victim(self):
+        """Prefer a worker that has begun to work, since one that is starting has nothing to lose."""
+        awake = [worker for worker in self._running if worker not in self._frozen]
+        return self._random.choice(eventually(lambda: [w for w in awake if w.lines("Reading")], 120))
+
+    def _replace(self, worker):
+        self._running[self._running.index(worker)] = self._fleet.start()
+
+    def _kill(self):
+        worker = self._victim()
+        worker.kill()
+        self._replace(worker)
+
+    def _leave(self):
+        worker = self._victim()
+        worker.stop()
+        self._replace(worker)
+
+    def _freeze(self):
+        worker = self._victim()
+        worker.freeze()
+        self._frozen[worker] = time.monotonic() + _FROZEN_FOR
+
+    def _broker_restart(self):
+        self._random.choice([self._broker.stop, self._broker.kill])()
+        self._broker.start()
+
+    def _compact(self):
+        """Have the cleaner go over the checkpoints, until it has removed some of the newest."""
+        fleet = self._fleet
+        self._set({"segment.ms": 500, "min.cleanable.dirty.ratio": 0, "delete.retention.ms": 1000})
+        before = {m.offset() for m in eventually(lambda: fleet.messages("checkpoints"))}
+        eventually(lambda: before - {m.offset() for m in fleet.messages("checkpoints")}, 120)
+        self._set({"segment.ms": 3_600_000})
+
+    def _set(self, settings):
+        entries = [
+            ConfigEntry(name, str(value), incremental_operation=AlterConfigOpType.SET)
+            for name, value in settings.items()
+        ]
+        topic = self._fleet.monitor.topic("checkpoints")
+        resource = ConfigResource("topic", topic, incremental_configs=entries)
+        admin = self._broker.admin()
+        admin.incremental_alter_configs([resource])[resource].result(60)
+
+
+def check_alerts(live, replayed, provisional):
+    """None is lost, and any other comes from a provisional result and is no longer standing."""
+    wanted = [alert["id"] for alert in replayed]
+    assert set(wanted) <= {alert["id"] for alert in live}
+    assert firing(live) == firing(replayed)
+    extra = [alert for alert in live if alert["id"] not in wanted]
+    for alert in extra:
+        assert alert["window"]["start"] in provisional, alert
+    return len(extra)
+
+
+def run(folder, faults, seed):
+    """Raise `AssertionError` unless every promise held. Return a line that says what was done."""
+    blocks = {"window": {"grace": "10s", "idle": "2s"}, "kafka": {"message.max.bytes": _MESSAGE_LIMIT}}
+    with Broker(folder / "broker") as broker, Fleet(broker, folder, PARTITIONS, **blocks) as fleet:
+        chaos, traffic = Chaos(fleet, broker, seed), Traffic(fleet, seed)
+        traffic.start()
+        order = random.Random(seed)
+        plan = [f for _ in range(faults // len(FAULTS) + 1) for f in order.sample(FAULTS, len(FAULTS))]
+        for fault in plan[:faults]:
+            chaos.strike(fault)
+        chaos.calm_down()
+        traffic.finish()
+
+        results, alerts, accounting = fleet.replay()
+        revisions = [result["revision"] for result in results]
+        eventually(lambda: [result["revision"] for result in fleet.results()] == revisions, 120)
+        eventually(lambda: fleet.accounting() == accounting, 120)
+        chaos.stop()
+        assert_same(fleet.results(), results)
+        assert fleet.accounting() == accounting and accounting.read == traffic.records
+        refused = {
+            (headers["__connect.errors.partition"], headers["__connect.errors.offset"])
+            for headers in (dict(message.headers()) for message in fleet.messages("rejected"))
+        }
+        assert len(refused) == accounting.late + accounting.rejected
+        published = [json.loads(message.value()) for message in fleet.messages("results")]
+        provisional = {result["window"]["start"] for result in published if not result["final"]}
+        extra = check_alerts(fleet.alerts(), alerts, provisional)
+        assert alerts and accounting.late and accounting.rejected and accounting.skipped
+    return (
+        f"{chaos.done.total()} faults {dict(chaos.done)}: {len(results)} windows equal the "
+        f"replay's, {accounting}, all {len(alerts)} alerts, and {extra} from provisional results."
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    folder = Path(tempfile.mkdtemp(prefix="streamdrift-chaos-"))
+    print(f"Logs are in {folder}, and stay there if the run fails.", flush=True)
+    print(run(folder, options.faults, options.seed))
+    shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()
