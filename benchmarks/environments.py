@@ -20,7 +20,12 @@ REQUIREMENTS = {
     "nannyml": ["nannyml==0.13.1", "statsmodels==0.14.6"],
     "whylogs": ["whylogs==1.6.4", "numpy<2", "pandas<2.3", "pyarrow<21"],
     "evidently": ["evidently==0.7.23", "pandas<2.3", "pyarrow"],
-    "bytewax": ["bytewax[kafka]==0.21.1", *_STREAMING],
+    "bytewax": [
+        "bytewax[kafka]==0.21.1",
+        "confluent-kafka==2.16.2",
+        "protobuf==7.37.1",
+        *_STREAMING,
+    ],
     "quix": ["quixstreams==3.28.0", *_STREAMING],
     # Faust's default driver does not import with later versions of aiokafka.
     "faust": ["faust-streaming==0.15.3", "aiokafka==0.12.0", *_STREAMING],

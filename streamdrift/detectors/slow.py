@@ -14,6 +14,7 @@ from river import stats
 from scipy import special
 
 from streamdrift.config.monitor import Monitor
+from streamdrift.detectors.wander import estimate_wander
 from streamdrift.records.batch import Floats
 from streamdrift.records.measures import Finding
 
@@ -22,20 +23,13 @@ SHIFT = 0  # The location score's mean less its expectation, in deviations of on
 ROWS = 1  # The rows in which the feature is not missing.
 MEAN = 2  # In the user's units. NaN for a category.
 
-FADING = 0.2
+FADING = 0.15
 FLOOR_SHARE = 0.4  # Of the monitor's effect floor: 0.02 deviations by default.
-BUDGET_SHARE = 0.02  # Of its false-alarm rate, since one false alarm lasts for many windows.
-ABRUPT = 2.7  # A window this many limits out speaks for itself, and starts no slow drift.
+BUDGET_SHARE = 0.015  # Of its false-alarm rate, since one false alarm lasts for many windows.
+ABRUPT = 3.0  # A window this many limits out speaks for itself, and starts no slow drift.
 ENDED = 8.0  # The log-likelihood ratio of "back to normal" to "still shifted" that ends a drift.
 FEWEST_ROWS = 30
 MOST_FINDINGS = 5
-
-# How calm windows may wander: the variance as a multiple of sampling's, and the autocorrelation.
-SIZES = np.geomspace(0.1, 1e6, 41)
-MEMORIES = (0.0, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
-FEWEST_WINDOWS, MOST_WINDOWS = 4, 256
-POOLING_ROUNDS = 10
-CAUTION = 0.9
 
 
 class Anchor(Protocol):
@@ -70,11 +64,13 @@ class SlowDrift:
         self._floor = FLOOR_SHARE * monitor.thresholds.effect_floor
         rate = BUDGET_SHARE * monitor.thresholds.false_alarm_rate / len(self._features)
         self._critical = -special.ndtri(rate / 2)
-        self._wander, wander_in_chart = _wander(reference.trends[-MOST_WINDOWS:])
+        shifts, rows, means = np.moveaxis(reference.trends, -1, 0)
+        rows = np.where((rows >= FEWEST_ROWS) & np.isfinite(shifts), rows, 0)
+        self._wander, in_chart = estimate_wander(shifts, rows, FADING)
         # A feature that is often missing is anchored on fewer rows than the reference has.
-        present = np.nansum(reference.trends[..., ROWS], axis=0) + 1
-        self._uncertainty = wander_in_chart + present.max() / present / reference.rows
-        self._usual = _weighted_mean(reference.trends[..., MEAN], reference.trends[..., ROWS])
+        present = rows.sum(axis=0)
+        self._uncertainty = in_chart + (present.max() + 1) / (present + 1) / reference.rows
+        self._usual = np.nansum(means * rows, axis=0) / np.where(present, present, np.nan)
         self._charts = [_chart(0.0) for _ in self._features]
         self._drifts: dict[int, _Drift] = {}
 
@@ -136,53 +132,7 @@ class SlowDrift:
         return Finding("slow_drift", [name], message)
 
 
-def _wander(trends: Floats) -> tuple[Floats, Floats]:
-    """Return the variance that each feature's wandering adds to one window, and to its chart.
-
-    Beyond the sampling of rows, calm windows may wander as a first-order autoregression. Each
-    candidate size and memory is weighed by Whittle's likelihood of the reference's windows. Those
-    are few, so features pool their evidence, and the answer is a cautious quantile.
-    """
-    windows, features = trends.shape[:2]
-    if windows < FEWEST_WINDOWS:
-        return np.zeros(features), np.zeros(features)
-    usable = (trends[..., ROWS] >= FEWEST_ROWS) & np.isfinite(trends[..., SHIFT])
-    shifts = np.where(usable, trends[..., SHIFT], np.nan)
-    sampling = np.nan_to_num(_weighted_mean(1 / np.fmax(trends[..., ROWS], 1), usable * 1.0), nan=1)
-    centred = np.nan_to_num(shifts - _weighted_mean(shifts, usable * 1.0))
-    frequencies = np.pi * np.arange(1, windows) / windows
-    waves = np.cos(np.outer(frequencies, np.arange(windows) + 0.5))
-    power = 2 * (waves @ centred) ** 2 / (sampling * np.maximum(usable.sum(axis=0), 1))
-
-    size, memory = (np.append(0, axis) for axis in np.meshgrid(SIZES, MEMORIES))
-    carried = (1 - FADING) * memory
-    in_anchor = np.minimum((1 + memory) / (1 - memory) / windows, 1)
-    in_chart = size * (FADING / (2 - FADING) * (1 + carried) / (1 - carried) + in_anchor)
-    shape = (1 - memory**2) / (1 - 2 * np.outer(np.cos(frequencies), memory) + memory**2)
-    spectrum = 1 + size * shape
-    likelihood = special.softmax(-(power.T @ (1 / spectrum) + np.log(spectrum).sum(0)) / 2, axis=1)
-
-    # Empirical Bayes, starting from even odds that a feature wanders at all.
-    start = prior = np.where(size == 0, 0.5, 0.5 / (len(size) - 1))
-    for _ in range(POOLING_ROUNDS):
-        posterior = likelihood * prior / (likelihood @ prior)[:, None]
-        prior = (posterior.sum(axis=0) + start) / (features + 1)
-    order = in_chart.argsort()
-    chosen = order[(posterior[:, order].cumsum(axis=1) < CAUTION).sum(axis=1)]
-    # Sampling's variance is known, but this is an estimate: the more it counts, the wider a margin.
-    margin = 1 + size / (1 + size)
-    return size[chosen] * sampling, (margin * in_chart)[chosen] * sampling
-
-
 def _chart(level: float) -> stats.EWMean:
     chart = stats.EWMean(fading_factor=FADING)
     chart.update(level)  # river takes the first value as it is.
     return chart
-
-
-def _weighted_mean(values: Floats, weights: Floats) -> Floats:
-    """Average over the windows in which a value is known. NaN if there are none."""
-    weights = np.where(np.isfinite(values + weights), weights, 0)
-    total = weights.sum(axis=0)
-    mean: Floats = np.nansum(values * weights, axis=0) / np.where(total > 0, total, np.nan)
-    return mean

@@ -1,0 +1,39 @@
+"""streamdrift's commands and Python API, in a process that has finished its imports."""
+
+import polars as pl
+
+import streamdrift
+from benchmarks.speed.contenders.harness import job, serve
+from streamdrift.cli import cli
+
+
+def command(*arguments, rows=job.rows):
+    def run():
+        cli(list(arguments), standalone_mode=False)
+        return rows
+
+    return run
+
+
+def notebook():
+    frame = pl.read_parquet(job.analysis)
+    reference = streamdrift.fit(job.monitor, job.reference)
+
+    def run():
+        reference.backtest(frame).to_df()
+        return job.rows
+
+    return run
+
+
+TASKS = {
+    "fit": lambda: command("fit", job.monitor, job.reference, rows=job.reference_rows),
+    "parquet": lambda: command("replay", job.monitor, job.analysis, "--json"),
+    "csv": lambda: command("replay", job.monitor, job.csv, "--json"),
+    "topic": lambda: command("replay", job.monitor, "--json"),
+    "report": lambda: command("replay", job.monitor, job.analysis, "--report", job.report),
+    "api": notebook,
+}
+task = TASKS[job.task]()
+task()  # Commands import what they need as they go, so the first run includes start-up.
+serve({job.task: task})

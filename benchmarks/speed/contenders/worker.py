@@ -1,0 +1,19 @@
+"""`streamdrift run`, marked at its first events and whenever it is sent SIGUSR1."""
+
+import signal
+
+from benchmarks.speed.contenders.harness import Meter, job, mark
+from streamdrift.cli import cli
+from streamdrift.decoding import Decoder
+
+meter, decode = Meter(), Decoder.decode
+
+
+def counted(decoder, values, *arguments):
+    meter.arrived(len(values))
+    return decode(decoder, values, *arguments)
+
+
+Decoder.decode = counted
+signal.signal(signal.SIGUSR1, lambda *_: mark(meter.events))
+cli(["run", job.monitor, "--http", "127.0.0.1:0", "--log-level", "warning"])
