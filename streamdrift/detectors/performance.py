@@ -5,12 +5,15 @@ wholly as one of them. Either way, counts by score give the ROC AUC and counts b
 the confusion matrix, so one tally holds both and tallies add.
 """
 
+from typing import Protocol
+
 import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.records.batch import Floats
 from streamdrift.records.measures import Metrics, Performance
-from streamdrift.reference.concept import SCORE_CELLS, Concept
+
+SCORE_CELLS = 256
 
 # A tally's axes: estimated or realized; negatives or positives; and the columns below, which
 # follow the score's cells. Each row counts once by its score and once by its prediction.
@@ -19,8 +22,13 @@ COLUMNS = UNPREDICTED + 1
 TALLY_SHAPE = (2, 2, COLUMNS)
 
 
+class Grid(Protocol):
+    def cell(self, score: Floats) -> NDArray[np.intp]:
+        """Return each score's cell, of `SCORE_CELLS` that ascend with it."""
+
+
 def tally(
-    concept: Concept,
+    grid: Grid,
     probability: Floats,
     score: Floats | None,
     prediction: Floats | None,
@@ -30,7 +38,7 @@ def tally(
     by_score: NDArray[np.intp] = np.full(len(probability), UNSCORED)
     by_prediction: NDArray[np.intp] = np.full(len(probability), UNPREDICTED)
     if score is not None:
-        by_score = np.where(np.isnan(probability), UNSCORED, concept.cell(score))
+        by_score = np.where(np.isnan(probability), UNSCORED, grid.cell(score))
     decision = score if prediction is None else prediction
     if decision is not None:
         by_prediction = np.where(

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift.detectors.performance import SCORE_CELLS
 from streamdrift.records.batch import Floats, Ints
 from streamdrift.reference.cells import BINS, MISSING, Bins, Singles, coarsen, look_up, one_hot
 
-SCORE_CELLS = 256
 FOLDS = 5
 
 # Bounds on the concept model, which keep both its fit and its cost per row small.
