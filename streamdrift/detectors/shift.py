@@ -109,12 +109,13 @@ class _Histograms:
         shares = self._merge(counts) / rows
         lost = np.maximum(self._shares - shares, 0)
         raw = lost.sum(axis=1)
-        # Noise adds in quadrature, and only to the part of the two sides that overlaps.
-        excess = raw**2 - self._noise**2 * (1 / rows + 1 / self._rows) * (1 - raw)
+        noise = self._noise**2 * (1 / rows + 1 / self._rows)
+        excess = raw**2 - noise
         at = int(excess.argmax())
-        if excess[at] <= 0:
+        if excess[at] <= 0 or noise[at] >= 1:
             return excess, Evidence(0.0, 0.0, 0.5)
-        magnitude = float(np.sqrt(excess[at]))
+        # Noise adds in quadrature, and less as the two sides part: raw² = m² + noise · (1 − m²).
+        magnitude = float(np.sqrt(excess[at] / (1 - noise[at])))
         kept = magnitude / float(raw[at])
         p, q = self._shares[at], shares[at]
         order = np.argsort(q / np.maximum(p, 1e-300), kind="stable")

@@ -14,7 +14,9 @@ from streamdrift.detectors.performance import SCORE_CELLS
 from streamdrift.records.batch import Floats, Ints
 from streamdrift.reference.cells import BINS, MISSING, Bins, Singles, coarsen, look_up, one_hot
 
+STEPS = 8_192
 FOLDS = 5
+CALIBRATION_GROUPS = 10
 
 # Bounds on the concept model, which keep both its fit and its cost per row small.
 MODEL_ROWS = 50_000
@@ -29,7 +31,9 @@ KNOTS = np.linspace(-3, 3, 9)
 class Concept:
     centre: float = 0.0
     spread: float = 1.0
-    """Where the reference's scores lie, in log-odds. The score's cells are finest there."""
+    """Where the reference's scores lie, in log-odds. The score's steps are finest there."""
+    cells: Bins = field(default_factory=lambda: np.zeros(STEPS, np.uint8))
+    """The cell of each step."""
     calibration: Floats | None = None
     """The positive rate in each cell of the score. None if the score is best taken as it is."""
     intercept: float = 0.0
@@ -50,9 +54,13 @@ class Concept:
 
     def cell(self, score: Floats) -> NDArray[np.intp]:
         """Return each score's cell. Cells ascend with the score and cover all of 0 to 1."""
+        return self.cells.take(self.step(score)).astype(np.intp)
+
+    def step(self, score: Floats) -> NDArray[np.intp]:
+        """Place each score on a fine scale by arithmetic, which is cheaper than any search."""
         distance = (_logit(score) - self.centre) / self.spread
         position = distance / (1 + np.abs(distance))
-        return np.asarray((position + 1) * (SCORE_CELLS / 2), np.intp)
+        return np.asarray((position + 1) * (STEPS / 2), np.intp)
 
     def _model(self, bins: Bins) -> Singles:
         total = np.full(bins.shape[1], self.intercept, np.float32)
@@ -93,6 +101,10 @@ def _fit_score(score: Floats, label: Floats | None) -> Concept:
     inside = score[(score > 0) & (score < 1)]
     low, high = np.quantile(_logit(inside), [0.05, 0.95]) if len(inside) else (-1, 1)
     concept = Concept(centre=float(low + high) / 2, spread=max(float(high - low) / 2, 0.01))
+    # Cells follow the reference's quantiles, but a quarter of them are kept for where it has none.
+    rows = np.bincount(concept.step(inside), minlength=STEPS) + max(len(inside), 1) / (3 * STEPS)
+    midrank = (rows.cumsum() - rows / 2) / rows.sum()
+    concept = replace(concept, cells=(midrank * SCORE_CELLS).astype(np.uint8))
     if label is None:
         return concept
     known = ~np.isnan(score + label)
@@ -101,7 +113,11 @@ def _fit_score(score: Floats, label: Floats | None) -> Concept:
 
 
 def _calibrate(cells: NDArray[np.intp], score: Floats, label: Floats) -> Floats | None:
-    """Return the isotonic fit, if its cross-validated Brier score beats the raw score's."""
+    """Return the isotonic fit, if it predicts positives better than the score on held-out rows.
+
+    The concept is only ever summed over many rows, so it is judged on groups of them. Row by row,
+    the fit's steps would hide a small and lasting bias in the score.
+    """
     from sklearn.isotonic import IsotonicRegression
 
     def isotonic(rows: Floats, positives: Floats) -> Floats:
@@ -121,8 +137,13 @@ def _calibrate(cells: NDArray[np.intp], score: Floats, label: Floats) -> Floats 
     held_out = np.array(
         [isotonic(all_rows - rows[k], all_positives - positives[k]) for k in range(FOLDS)]
     )
-    helps = np.mean((held_out[fold, cells] - label) ** 2) < np.mean((score - label) ** 2)
-    return isotonic(all_rows, all_positives) if helps else None
+    group = fold * CALIBRATION_GROUPS + cells * CALIBRATION_GROUPS // SCORE_CELLS
+    variance = np.bincount(group, score * (1 - score) + (score - label) ** 2) + 1
+    fitted, raw = (
+        (np.bincount(group, label - guess) ** 2 / variance).sum()
+        for guess in (held_out[fold, cells], score)
+    )
+    return isotonic(all_rows, all_positives) if fitted < raw else None
 
 
 def _fit_model(bins: Bins, normal: Singles, numeric: int, label: Floats) -> Concept:

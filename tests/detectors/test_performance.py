@@ -58,11 +58,12 @@ def test_rows_without_a_label_or_a_usable_score_are_left_out():
 
 def test_tallies_add():
     score, label = scored()
+    grid = fit_concept(None, None, 0, score, None)
     parts = [
-        tally(Concept(), score[rows], score[rows], None, label[rows])
+        tally(grid, score[rows], score[rows], None, label[rows])
         for rows in (slice(7), slice(7, 7), slice(7, None))
     ]
-    np.testing.assert_allclose(sum(parts), tally(Concept(), score, score, None, label))
+    np.testing.assert_allclose(sum(parts), tally(grid, score, score, None, label))
 
 
 def test_what_cannot_be_computed_is_none():

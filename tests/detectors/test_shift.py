@@ -67,8 +67,9 @@ def test_disjoint_data_has_magnitude_one(rng, features):
     assert (shift.magnitude, shift.separability) == pytest.approx((1, 1), abs=0.005)
 
 
-def test_a_pair_is_found_among_hundreds_of_features(rng):
+def test_suspects_are_witnessed_together_among_hundreds_of_features(rng):
     trial = Trial(rng.standard_normal((200, 12_000)), 2_000)
     window = rng.standard_normal((200, 2_000))
     window[171] = 0.8 * window[42] + 0.6 * window[171]
-    assert trial.assess(window).shift.magnitude == pytest.approx(0.384, abs=0.05)
+    window[[42, 171]] += 0.2
+    assert trial.assess(window).shift.magnitude == pytest.approx(0.39, abs=0.05)
