@@ -112,7 +112,9 @@ class Chaos:
     def _victim(self):
         """Prefer a worker that has begun to work, since one that is starting has nothing to lose."""
         awake = [worker for worker in self._running if worker not in self._frozen]
-        return self._random.choice(eventually(lambda: [w for w in awake if w.lines("Reading")], 120))
+        return self._random.choice(
+            eventually(lambda: [w for w in awake if w.lines("Reading")], 120)
+        )
 
     def _replace(self, worker):
         self._running[self._running.index(worker)] = self._fleet.start()
@@ -168,12 +170,17 @@ def check_alerts(live, replayed, provisional):
 
 def run(folder, faults, seed):
     """Raise `AssertionError` unless every promise held. Return a line that says what was done."""
-    blocks = {"window": {"grace": "10s", "idle": "2s"}, "kafka": {"message.max.bytes": _MESSAGE_LIMIT}}
+    blocks = {
+        "window": {"grace": "10s", "idle": "2s"},
+        "kafka": {"message.max.bytes": _MESSAGE_LIMIT},
+    }
     with Broker(folder / "broker") as broker, Fleet(broker, folder, PARTITIONS, **blocks) as fleet:
         chaos, traffic = Chaos(fleet, broker, seed), Traffic(fleet, seed)
         traffic.start()
         order = random.Random(seed)
-        plan = [f for _ in range(faults // len(FAULTS) + 1) for f in order.sample(FAULTS, len(FAULTS))]
+        plan = [
+            f for _ in range(faults // len(FAULTS) + 1) for f in order.sample(FAULTS, len(FAULTS))
+        ]
         for fault in plan[:faults]:
             chaos.strike(fault)
         chaos.calm_down()

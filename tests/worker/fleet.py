@@ -36,7 +36,10 @@ def events(seconds, *, shift=0.0, numeric=2, categorical=1, seed=0):
     frame = pl.DataFrame(
         {"time": ((EPOCH + seconds) * 1000).round().astype(np.int64)}
         | {f"x{at}": column.round(6) for at, column in enumerate(values)}
-        | {f"c{at}": random.choice(["north", "south", "east"], len(seconds)) for at in range(categorical)}
+        | {
+            f"c{at}": random.choice(["north", "south", "east"], len(seconds))
+            for at in range(categorical)
+        }
         | {"score": (1 / (1 + np.exp(-values[0]))).round(4)}
     )
     return frame.write_ndjson().encode().splitlines()
@@ -131,14 +134,19 @@ class Fleet:
             for key, block in changes.items():
                 settings[key] = settings.get(key, {}) | block
         path = self.folder / f"{stem}.yaml"
-        path.write_text(json.dumps({"name": self.name, "reference": f"{stem}.reference"} | settings))
-        self.monitor = load_monitor(path)
+        path.write_text(
+            json.dumps({"name": self.name, "reference": f"{stem}.reference"} | settings)
+        )
+        monitor = load_monitor(path)
         past = minutes(-40, 0, rows, seed=seed + 1000, shift=shift, **self.shape)
         times = ((EPOCH + np.linspace(-2400, 0, len(past), endpoint=False)) * 1e6).astype(np.int64)
-        batch = Decoder(self.monitor.input).decode(past, times).batch
-        fit(self.monitor, batch).save(self.monitor.reference_path)
-        self.reference = Reference.load(self.monitor.reference_path)
+        fit(monitor, Decoder(monitor.input).decode(past, times).batch).save(monitor.reference_path)
+        self.load(path)
         return path
+
+    def load(self, path):
+        self.monitor = load_monitor(path)
+        self.reference = Reference.load(self.monitor.reference_path)
 
     def start(self, *arguments, http="off"):
         options = [] if http is None else ["--http", http]

@@ -53,7 +53,10 @@ def test_grace_a_wrong_clock_and_a_row_for_a_window_long_closed(fleet_of):
     headers = dict(rejected.headers())
     assert (rejected.key(), rejected.value(), headers["trace"]) == (b"customer-7", late[0], b"abc")
     assert headers["__connect.errors.topic"] == fleet.topic.encode()
-    assert (headers["__connect.errors.partition"], headers["__connect.errors.offset"]) == (b"0", b"606")
+    assert (headers["__connect.errors.partition"], headers["__connect.errors.offset"]) == (
+        b"0",
+        b"606",
+    )
     assert headers["__connect.errors.exception.message"].startswith(b"late")
 
 
