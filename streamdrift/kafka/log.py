@@ -6,7 +6,7 @@ from typing import cast
 from confluent_kafka import KafkaError, Message, TopicPartition
 
 from streamdrift.kafka.clients import Cluster, Settings
-from streamdrift.kafka.outages import PATIENCE, Unavailable, is_lasting, reaching
+from streamdrift.kafka.outages import PATIENCE, Unavailable, extents, is_lasting
 
 _DEFAULTS = {"queued.max.messages.kbytes": 8 << 10, "reconnect.backoff.max.ms": 1_000}
 _FIXED = {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
@@ -30,9 +30,8 @@ class Log:
 
     def extent(self) -> range:
         """Return the offsets that the log holds now."""
-        with reaching(self._cluster, self._doing):
-            ends = self._consumer.get_watermark_offsets(TopicPartition(self._topic, 0), PATIENCE)
-        return range(*ends)
+        # Not asked of the consumer, whose requests queue behind a fetch that waits for records.
+        return extents(self._cluster, self._topic, [0])[0]
 
     def seek(self, offset: int) -> None:
         self._consumer.assign([TopicPartition(self._topic, 0, offset)])
