@@ -42,7 +42,9 @@ class App(faust.App):
         enable_kafka = False
         enable_sensors = False
 
-    def __init__(self, *monitors: str | Path | Monitor, **settings: Any) -> None:
+    def __init__(
+        self, *monitors: str | Path | Monitor, web_port: int | None = None, **settings: Any
+    ) -> None:
         super().__init__("streamdrift", **{**_SETTINGS, **settings})
         self.alerts: Any = self.channel()
         """Each `Alert` that this worker publishes, for your own agents."""
@@ -51,7 +53,7 @@ class App(faust.App):
         self.runners: list[Runner] = []
         self.failure: Exception | None = None
         self._monitors = monitors
-        self._fixed_port = "web_port" in settings
+        self._port = web_port  # Kept from Faust, which refuses 0: any free port.
 
     def topic(self, *topics: str, **options: Any) -> NoReturn:
         raise ConfigError(
@@ -111,10 +113,10 @@ class App(faust.App):
         return Web(self)
 
     def _open_web(self) -> None:
-        port = self.conf.web_port
-        fixed = self._fixed_port or port != DEFAULT_PORT
+        # `faust worker --web-port` sets the port after the app is made.
+        chosen = self._port if self.conf.web_port == DEFAULT_PORT else self.conf.web_port
         assert isinstance(self.web, Web)
-        self.web.socket = listen(self.conf.web_bind, port if fixed else None)
+        self.web.socket = listen(self.conf.web_bind, chosen)
         web.mount(self, [runner.status for runner in self.runners])
         host, port, *_ = self.web.socket.getsockname()
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
