@@ -221,10 +221,10 @@ class Summarizer:
         likely = self._watermark.likely_closed(_LIKELY_LEAD)
         self._likely = min(self._likely, likely)
         self._leading = min(self._leading, likely)
+        if now - self._leading_since >= _LIKELY_AFTER:
+            self._likely = max(self._likely, self._leading)
         if self._leading <= max(self._likely, self.closed):
             self._leading, self._leading_since = likely, now
-        elif now - self._leading_since >= _LIKELY_AFTER:
-            self._likely = self._leading
         return max(self.closed, self._likely)
 
 

@@ -102,7 +102,10 @@ def read_reference_rows(source: Source) -> tuple[Batch, list[str]]:
     reasons = [reason for decoded in runs for _, reason in decoded.rejected]
     if not any(len(decoded.batch) for decoded in runs):
         raise no_rows(source, reasons[0] if reasons else None)
-    return Batch.concat([decoded.batch for decoded in runs]), reasons
+    rows = Batch.concat([decoded.batch for decoded in runs])
+    if source.data is None and source.monitor.window.every and rows.time is not None:
+        rows = rows[rows.time.argsort(kind="stable")]
+    return rows, reasons
 
 
 def no_rows(source: Source, reason: str | None) -> InputError:

@@ -1,0 +1,98 @@
+"""Which runs of windows make an incident."""
+
+import pytest
+
+from streamdrift.alerts.fold import Entry, Fold
+from streamdrift.records.batch import Batch
+from streamdrift.records.events import Window
+from streamdrift.records.measures import Finding, Shift
+from tests.driver import Driver, make_monitor, minute, shop_reference
+
+WINDOWS = {
+    ".": ("ok", 0.5),
+    "b": ("drift", 1.1),
+    "L": ("drift", 4.0),
+    "?": ("insufficient_data", None),
+}
+
+
+def story(windows, **settings):
+    """Draw the alerts under the windows: F for firing, R for resolved."""
+    fold = Fold(make_monitor(alerts={"slow_drift": False, **settings}), shop_reference(), "g")
+    line = ""
+    for index, mark in enumerate(windows):
+        status, strength = WINDOWS[mark]
+        findings = [Finding("location", ["x"], "x rose")]
+        window = Window(None, None, 100, index)
+        entry = Entry(index, window, status, strength, "warning", findings, Shift(), [], 0, 0, 0)
+        line += "".join(alert.state[0].upper() for alert in fold.step(entry)) or " "
+    return line
+
+
+@pytest.mark.parametrize(
+    ("windows", "alerts", "settings"),
+    [
+        ("..b..b.b..", "          ", {}),
+        ("..bbbb....", "   F   R  ", {}),
+        ("..L.......", "  F R     ", {}),
+        ("LL.L.LL..L", "F       RF", {}),
+        ("b??b.???..", "   F    R ", {}),
+        ("LL.LLL....", "     F  R ", {"fire_after": 3, "resolve_after": 3}),
+        (".b.b......", " FRFR     ", {"fire_after": 1, "resolve_after": 1}),
+    ],
+)
+def test_streaks(windows, alerts, settings):
+    assert story(windows, **settings) == alerts
+
+
+def test_both_ends_share_an_incident_and_the_first_says_why():
+    driver = Driver()
+    driver.feed(Batch.concat([minute(i, shift=2 * (i in (1, 2, 3))) for i in range(8)]))
+    firing, resolved = driver.alerts()
+    assert firing.incident == resolved.incident
+    assert firing.id != resolved.id
+    assert firing.summary.startswith("Drift: x rose")
+    assert firing.window == driver.results[1].window
+    assert not driver.alerts("slow_drift")
+
+
+def test_a_revision_withdraws_the_alert_that_it_clears():
+    driver = Driver(partitions=2)
+    driver.feed(minute(0, 40, shift=3), 0)
+    driver.wait()
+    assert driver.states() == ["firing"]
+    driver.restart()
+    driver.feed(minute(0, 20_000), 1)
+    driver.wait()
+    assert driver.results[0].status == "ok"
+    assert driver.states() == ["firing", "resolved"]
+    assert "Withdrawn" in driver.alerts()[1].summary
+
+
+def test_a_revision_that_undoes_a_resolution_fires_again_under_a_new_id():
+    driver = Driver(partitions=2, monitor=make_monitor(alerts={"resolve_after": 1}))
+    driver.feed(Batch.concat([minute(0, shift=3), minute(1)]), 0)
+    driver.wait()
+    driver.feed(minute(1, 1_000, shift=3), 1)
+    driver.wait()
+    assert driver.states() == ["firing", "resolved", "firing"]
+    assert len({alert.incident for alert in driver.alerts()}) == 1
+    assert len({alert.id for alert in driver.alerts()}) == 3
+
+
+def test_a_high_share_of_bad_records_raises_data_quality():
+    driver = Driver()
+    for index, junk in enumerate([2, 40, 0, 0, 0]):
+        driver.feed(minute(index), junk=junk)
+    firing, resolved = driver.alerts("data_quality")
+    assert firing.summary == "25% of 160 records were bad: 40 rejected."
+    assert resolved.state == "resolved"
+
+
+def test_a_stream_of_nothing_but_bad_records_raises_data_quality():
+    driver = Driver(now=0)
+    for _ in range(12):
+        driver.feed(minute(0, 0), junk=5)
+        driver.wait(1)
+    assert driver.states("data_quality") == ["firing"]
+    assert "shop.drift.rejected" in driver.alerts("data_quality")[0].summary
