@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from streamdrift.records.events import Window
-from streamdrift.records.measures import ReconstructionError
+from streamdrift.records.measures import Metrics, ReconstructionError
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,8 @@ class Profile:
     shares: list[float]
     concept: list[float] | None
     """The mean probability of the positive class in each bin, where that is known."""
+    mean: float | None = None
+    deviation: float | None = None
 
 
 @dataclass(frozen=True)
@@ -26,3 +28,5 @@ class Portrait:
     """The reference's mean probability of the positive class, where that is known."""
     history: list[tuple[Window, ReconstructionError]]
     """The reference's own windows, in order."""
+    performance: Metrics | None = None
+    """As estimated on the reference, where that can be done."""

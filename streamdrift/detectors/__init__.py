@@ -1,0 +1,1 @@
+"""Tests, distances and the judge that turns a summary into an assessment."""

@@ -1,0 +1,147 @@
+"""The judge: from a window's summary to everything that a result says of it."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from streamdrift.config import Monitor
+from streamdrift.detectors.distances import Measures
+from streamdrift.detectors.limits import Limits
+from streamdrift.detectors.performance import performance, target_rate
+from streamdrift.detectors.rule import FEWEST_ROWS
+from streamdrift.detectors.severity import grade
+from streamdrift.detectors.shift import ShiftMeter
+from streamdrift.detectors.trend import NO_TREND, Trend, trend
+from streamdrift.detectors.verdict import Jury, Verdict
+from streamdrift.detectors.witnesses import Rows
+from streamdrift.detectors.wording import percent, percent_change
+from streamdrift.records.batch import Floats
+from streamdrift.records.measures import (
+    Assessment,
+    Feature,
+    Finding,
+    Performance,
+    ReconstructionError,
+    Score,
+)
+from streamdrift.reference import Reference
+from streamdrift.sketches import Summary
+
+__all__ = ["Judge", "Trend"]
+
+
+class Judge:
+    """Assesses one monitor's windows. It keeps nothing from one window to the next."""
+
+    def __init__(self, reference: Reference, monitor: Monitor) -> None:
+        reference.check(monitor)
+        self._reference, self._every = reference, monitor.window.every
+        self._limits = Limits(monitor)
+        self._jury = Jury(reference, monitor)
+        self._performance, self._target_rate = _outcomes(reference.totals.outcomes)
+        self._meter = ShiftMeter(
+            len(reference.source.numeric),
+            reference.baseline.sketch.counts,
+            reference.concepts.sums if reference.concepts else None,
+            reference.encoder.geometry.scoring.normal,
+            Rows(reference.sample, reference.sample_concept),
+            self._target_rate,
+        )
+
+    def assess(self, summary: Summary, start: int | None = None) -> tuple[Assessment, Trend]:
+        """Assess a window. A time window's `start` chooses its seasonal baseline."""
+        if summary.reference != self._reference.hash:
+            raise ValueError(f"the summary is of another reference: {summary.reference}")
+        counts, rows = summary.whole.counts, summary.rows
+        measures = self._reference.histograms.measure(counts, summary.sums, summary.squares)
+        achieved, rate = _outcomes(summary.outcomes)
+        if rows < FEWEST_ROWS:
+            error = float(summary.whole.errors[0] / rows) if rows else None
+            return Assessment(
+                status="insufficient_data",
+                reconstruction_error=ReconstructionError(error),
+                features=self._features(summary, measures, None),
+                score=self._score(summary),
+                shift=self._meter.measure(counts, rate),
+                performance=achieved,
+            ), NO_TREND
+
+        span = None if start is None or self._every is None else (start, start + self._every)
+        distances = np.concatenate([kind["jensen_shannon"] for kind in measures])
+        verdict = self._jury.decide(summary, span, distances)
+        drifting, sample = verdict.strength > 1, summary.sample
+        witnessed = Rows(sample.bins, sample.concept, sample.weights) if drifting else None
+        assessment = Assessment(
+            status="drift" if drifting else "ok",
+            strength=verdict.strength,
+            reconstruction_error=verdict.error,
+            features=self._features(summary, measures, verdict),
+            score=self._score(summary),
+            shift=self._meter.measure(counts, rate, witnessed, verdict.suspects),
+            performance=achieved,
+            segments=verdict.segments,
+            findings=self._with_target(verdict.findings, rate),
+        )
+        assessment = self._limits.apply(assessment)
+        if assessment.status == "drift":
+            severity = grade(assessment, self._performance, self._target_rate)
+            assessment = replace(assessment, severity=severity)
+
+        reading, examiner = verdict.reading, self._jury.whole
+        residuals, means = reading.means - reading.expected, measures[0].get("mean", np.empty(0))
+        return assessment, trend(
+            examiner.battery, examiner.baseline, residuals, reading.rows, means
+        )
+
+    def _features(
+        self, summary: Summary, measures: list[Measures], verdict: Verdict | None
+    ) -> dict[str, Feature]:
+        histograms, rows = self._reference.histograms, summary.rows or np.nan
+        counts = histograms.merge(summary.whole.counts).astype(np.int64).tolist()
+        missing = _listed((summary.rows - summary.whole.present) / rows)
+        invalid = _listed(summary.invalid / rows)
+        suspects = set(verdict.suspects if verdict else ())
+        shares = None if verdict is None else verdict.error_shares
+        measured = (
+            dict(zip(kind, values, strict=True))
+            for kind in measures
+            for values in _listed(np.array(list(kind.values())).T)
+        )
+        return {
+            name: Feature(
+                alert=at in suspects,
+                missing_rate=missing[at],
+                invalid_rate=invalid[at],
+                reconstruction_share=None if shares is None else float(shares[at]),
+                histogram=counts[at][: histograms.sizes[at]],
+                **values,
+            )
+            for at, (name, values) in enumerate(
+                zip(self._reference.source.features, measured, strict=True)
+            )
+        }
+
+    def _score(self, summary: Summary) -> Score | None:
+        if self._reference.source.score is None:
+            return None
+        counts = summary.score_counts.tolist()
+        return Score(summary.score_sum.item() / sum(counts) if any(counts) else None, counts)
+
+    def _with_target(self, findings: list[Finding], rate: float | None) -> list[Finding]:
+        """Close the leading finding with what the shift does to the target, if that shows."""
+        usual = self._target_rate
+        if not findings or rate is None or usual is None or percent(rate) == percent(usual):
+            return findings
+        message = f"{findings[0].message}; expected target rate {percent_change(usual, rate)}"
+        return [replace(findings[0], message=message), *findings[1:]]
+
+
+def _outcomes(tally: Floats) -> tuple[Performance, float | None]:
+    return (performance(tally), target_rate(tally)) if tally.size else (Performance(), None)
+
+
+def _listed(values: Floats) -> Any:
+    """Return nested lists, with None for what could not be computed."""
+    finite = np.isfinite(values)
+    return (values if finite.all() else np.where(finite, values, np.array(None))).tolist()

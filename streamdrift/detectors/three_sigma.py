@@ -1,0 +1,49 @@
+"""The classic rule, `rule: three_sigma`: alert beyond three deviations of the reference's windows.
+
+It has no budget. Each feature adds its own false alarms, and few windows make a narrow band.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from streamdrift.config import Windowing
+from streamdrift.records.batch import Floats
+
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Bands:
+    error: float
+    error_reach: float
+    distances: Floats
+    """Each feature's Jensen-Shannon distance, which is bounded above only."""
+    distance_reach: Floats
+    rows: float
+    """The usual size of the windows that these come from."""
+    every: int | None
+    window_rows: int | None
+    """With `every`, how those windows were cut. Neither is set if they were not the monitor's."""
+
+    @classmethod
+    def fit(cls, errors: Floats, distances: Floats, rows: float, window: Windowing | None) -> Self:
+        """Take a value, and a row of distances, for each full window of the reference."""
+        known = np.ma.masked_invalid(distances)
+        mean, deviation = known.mean(axis=0).filled(1), known.std(axis=0).filled(0)
+        cut = (None, None) if window is None else (window.every, window.rows)
+        return cls(float(errors.mean()), 3 * float(errors.std()), mean, 3 * deviation, rows, *cut)
+
+    def error_limit(self, window: Windowing, rows: int) -> float:
+        return max(self.error_reach * self._stretch(window, rows), _ROUNDING)
+
+    def distance_limits(self, window: Windowing, rows: int) -> Floats:
+        limits = (self.distances + self.distance_reach) * self._stretch(window, rows)
+        return np.maximum(limits, _ROUNDING**0.5)  # A square root magnifies rounding.
+
+    def _stretch(self, window: Windowing, rows: int) -> float:
+        """Return how much wider the bands must be for windows that are cut smaller than their own."""
+        if (window.every, window.rows) == (self.every, self.window_rows):
+            return 1.0
+        return float(np.sqrt(max(self.rows / rows, 1)))

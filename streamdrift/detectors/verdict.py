@@ -1,0 +1,202 @@
+"""The verdict on one window: whether it drifted, and the findings that say how."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from streamdrift.config import Monitor
+from streamdrift.detectors.battery import Baseline, Battery, Examiner, Reading, segment_budget
+from streamdrift.detectors.findings import Explainer, Lead
+from streamdrift.detectors.marginal_findings import Marginals
+from streamdrift.detectors.rule import FEWEST_ROWS
+from streamdrift.detectors.tables import SIDE, TableExaminer
+from streamdrift.detectors.wording import figures, listing
+from streamdrift.records.batch import Floats
+from streamdrift.records.measures import Finding, PairTable, ReconstructionError, Segment
+from streamdrift.reference import Reference
+from streamdrift.reference.geometry import Geometry
+from streamdrift.reference.seasons import Span
+from streamdrift.sketches import Summary
+from streamdrift.sketches.sketch import Sketch
+
+MOST_FINDINGS = 8
+POOLED_SEGMENT = "(other)"
+
+_MOST_IN_A_SEGMENT = 2
+_LEADING_SHARE = 0.15  # Of the change in reconstruction error, for a feature to be named.
+
+
+@dataclass
+class Verdict:
+    strength: float
+    error: ReconstructionError
+    reading: Reading
+    segments: dict[str, Segment] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    suspects: list[int] = field(default_factory=list)
+    """The features at fault in the window as a whole, the strongest first."""
+    error_shares: Floats | None = None
+
+
+class Jury:
+    """Runs the monitor's rule on windows with enough rows."""
+
+    def __init__(self, reference: Reference, monitor: Monitor) -> None:
+        self._reference, self._monitor = reference, monitor
+        self._names = reference.source.features
+        encoder, thresholds = reference.encoder, monitor.thresholds
+        judged = sum(baseline is not None for baseline in reference.segments)
+        whole, each = segment_budget(judged)
+        self.whole = self._examiner(encoder.geometry, reference.baseline, whole)
+        self._tables = TableExaminer(reference.tables, thresholds, whole)
+        names = (
+            (*encoder.segmentation.categories.names, POOLED_SEGMENT) if encoder.segmentation else ()
+        )
+        self._segments = {
+            at: (names[at], self._examiner(geometry, baseline, each))
+            for at, (geometry, baseline) in enumerate(
+                zip(encoder.segments, reference.segments, strict=True)
+            )
+            if geometry and baseline
+        }
+
+    def decide(self, summary: Summary, span: Span | None, distances: Floats) -> Verdict:
+        """`distances` are each feature's Jensen-Shannon distance."""
+        reading = self.whole.read(summary.whole, span)
+        if self._monitor.thresholds.rule == "three_sigma":
+            verdict, leads = self._three_sigma(summary, reading, distances)
+        else:
+            verdict, leads = self._calibrated(summary, reading)
+        ranked = [(lead, None) for lead in leads] + self._judge_segments(
+            summary, span, verdict, leads
+        )
+        if verdict.strength <= 1:
+            return verdict
+
+        ranked.sort(key=lambda each: -each[0].strength)
+        named = [at for lead, segment in ranked if segment is None for at in lead.features]
+        verdict.suspects = list(dict.fromkeys(named + verdict.suspects))
+        gaps = {(lead.features[0], segment) for lead, segment in ranked if lead.kind == "missing"}
+        for lead, segment in ranked[: MOST_FINDINGS - verdict.error.alert]:
+            confounded = any({(at, segment), (at, None)} & gaps for at in lead.features)
+            finding = self._finding(lead, segment, confounded and lead.kind != "missing")
+            if segment is None and lead.kind in ("correlation", "nonlinear"):
+                finding = replace(finding, pair=self._pair_table(summary, *lead.features))
+            verdict.findings.append(finding)
+        if verdict.error.alert:
+            lead = self._explain_error(summary.whole, verdict)
+            verdict.findings.append(self._finding(lead, None, confounded=bool(gaps)))
+        return verdict
+
+    def _calibrated(self, summary: Summary, reading: Reading) -> tuple[Verdict, list[Lead]]:
+        tables = self._tables.read(summary.sample, summary.rows)
+        strength = float(max(reading.strength.max(), tables.strength.max(initial=0)))
+        test = self.whole.battery.at["reconstruction"].start
+        error = _band(reading.means[test], reading.expected[test], reading.limits[test])
+        verdict = Verdict(strength, error, reading)
+        if strength <= 1:
+            return verdict, []
+        explainer = self._explainer(summary, summary.whole, self.whole, reading)
+        verdict.suspects = np.flatnonzero(explainer.moved).tolist()
+        return verdict, explainer.leads(tables, MOST_FINDINGS)
+
+    def _three_sigma(
+        self, summary: Summary, reading: Reading, distances: Floats
+    ) -> tuple[Verdict, list[Lead]]:
+        bands, window, at = self._reference.bands, self._monitor.window, self.whole.battery.at
+        value, limit = (
+            reading.means[at["reconstruction"].start],
+            bands.error_limit(window, summary.rows),
+        )
+        moved = np.nan_to_num(distances) / bands.distance_limits(window, summary.rows)
+        # A distance leaves missing values out, so their rate keeps its calibrated test.
+        missing = reading.strength[at["missing"]]
+        strength = float(max(abs(value - bands.error) / limit, moved.max(), missing.max()))
+        verdict = Verdict(strength, _band(value, bands.error, limit), reading)
+        if strength <= 1:
+            return verdict, []
+        explainer = self._explainer(summary, summary.whole, self.whole, reading)
+        verdict.suspects = sorted(np.flatnonzero(moved > 1).tolist(), key=lambda at: -moved[at])
+        leads = [explainer.marginal(at, moved[at]) for at in verdict.suspects[:MOST_FINDINGS]]
+        return verdict, [*explainer.missing(), *leads]
+
+    def _judge_segments(
+        self, summary: Summary, span: Span | None, verdict: Verdict, whole: list[Lead]
+    ) -> list[tuple[Lead, str | None]]:
+        """Add the segments to a verdict, and return what they say that the whole does not."""
+        found: list[tuple[Lead, str | None]] = []
+        judged = 0
+        for at, sketch in summary.segments.items():
+            name, examiner = self._segments[at]
+            if sketch.rows < FEWEST_ROWS:
+                verdict.segments[name] = Segment(sketch.rows, "insufficient_data")
+                continue
+            judged += 1
+            reading = examiner.read(sketch, span)
+            # A segment shows no reconstruction error, so it is not judged on one.
+            reading.strength[examiner.battery.at["reconstruction"]] = 0
+            strength = float(reading.strength.max())
+            verdict.strength = max(verdict.strength, strength)
+            verdict.segments[name] = Segment(sketch.rows, "drift" if strength > 1 else "ok")
+            if strength > 1:
+                explainer = self._explainer(summary, sketch, examiner, reading)
+                leads = sorted(explainer.leads(None, _MOST_IN_A_SEGMENT), reverse=True)
+                found += [(lead, name) for lead in leads[:_MOST_IN_A_SEGMENT]]
+        # What happened to the whole and to most segments needs saying only once.
+        subjects = [lead.features for lead, _ in found]
+        general = {lead.features for lead in whole if 2 * subjects.count(lead.features) > judged}
+        return [(lead, name) for lead, name in found if lead.features not in general]
+
+    def _explain_error(self, sketch: Sketch, verdict: Verdict) -> Lead:
+        error, before = verdict.error, self._reference.baseline.sketch
+        assert error.value is not None and error.lower is not None and error.upper is not None
+        rose = error.value > error.upper
+        changes = sketch.residuals / sketch.rows - before.residuals / before.rows
+        changes = np.maximum(changes if rose else -changes, 0)
+        shares = verdict.error_shares = changes / max(changes.sum(), 1e-300)
+        leading = [
+            int(at) for at in np.argsort(-shares, kind="stable")[:3] if shares[at] >= _LEADING_SHARE
+        ]
+        value, lower, upper = figures(error.value, error.lower, error.upper)
+        message = f"reconstruction error {'rose' if rose else 'fell'} to {value}, outside {lower} to {upper}"
+        if leading:
+            parts = [f"{self._names[at]} ({100 * shares[at]:.0f} %)" for at in leading]
+            message += f", most from {listing(parts)}"
+        return Lead(0, "reconstruction", tuple(leading), message)
+
+    def _finding(self, lead: Lead, segment: str | None, confounded: bool) -> Finding:
+        message = lead.message
+        if segment is not None:
+            value = "is another value" if segment == POOLED_SEGMENT else f"is {segment!r}"
+            message = f"where {self._reference.source.segment_by} {value}, {message}"
+        names = [self._names[at] for at in lead.features]
+        return Finding(lead.kind, names, message, segment, confounded)
+
+    def _pair_table(self, summary: Summary, first: int, second: int) -> PairTable:
+        reference, sample = self._reference, summary.sample
+        cells, counts = reference.tables.grid.cells, reference.baseline.sketch.counts
+        used = [np.setdiff1d(cells[at, counts[at] > 0], SIDE) for at in (first, second)]
+
+        def table(bins: np.ndarray, weights: np.ndarray | None) -> list[list[float]]:
+            flat = cells[first].take(bins[first]) * (SIDE + 1) + cells[second].take(bins[second])
+            rows = np.bincount(flat, weights, (SIDE + 1) ** 2).reshape(SIDE + 1, -1)[np.ix_(*used)]
+            shares: list[list[float]] = (rows / max(rows.sum(), 1)).round(5).tolist()
+            return shares
+
+        labels = [reference.histograms.labels(at, cells[at]) for at in (first, second)]
+        return PairTable(*labels, table(reference.sample, None), table(sample.bins, sample.weights))
+
+    def _examiner(self, geometry: Geometry, baseline: Baseline, part: float) -> Examiner:
+        battery = Battery(self._reference.encoder.layout, geometry, baseline.sketch)
+        return Examiner(battery, baseline, self._monitor.thresholds, part)
+
+    def _explainer(
+        self, summary: Summary, sketch: Sketch, examiner: Examiner, reading: Reading
+    ) -> Explainer:
+        marginals = Marginals(self._reference, summary, sketch, examiner, reading)
+        return Explainer(self._names, examiner, reading, marginals)
+
+
+def _band(value: float, centre: float, limit: float) -> ReconstructionError:
+    value, lower, upper = float(value), float(max(centre - limit, 0)), float(centre + limit)
+    return ReconstructionError(value, lower, upper, alert=not lower <= value <= upper)

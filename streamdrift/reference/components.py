@@ -1,0 +1,164 @@
+"""Fitting a geometry: normal scores, the imputer, and the principal components."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+from sklearn.decomposition import PCA
+
+from streamdrift.records.batch import Floats, Ints
+from streamdrift.reference.cells import look_up
+from streamdrift.reference.geometry import (
+    DRAWS,
+    EXACT_ROWS,
+    LARGEST_SCORE,
+    SCORE_GRID,
+    WEIGHT_GRID,
+    Geometry,
+    Imputer,
+    Projection,
+    Reals,
+    Scoring,
+    on_grid,
+)
+from streamdrift.sketches.bins import BINS, MISSING, Bins, Singles
+from streamdrift.sketches.sample import Keys
+
+KEPT_VARIANCE = 0.65
+
+_RIDGE = 0.01
+_LEAST_VARIANCE = 0.1  # Keeps a nearly empty component from ruling the test for noise.
+_IMPUTER_ROWS = 32_768
+_LEVELS = (np.arange(DRAWS) + 0.5) / DRAWS
+
+
+class Components(NamedTuple):
+    """Principal components, the largest first, of which a reconstruction keeps `kept`."""
+
+    axes: Floats
+    variances: Floats
+    kept: int
+
+    @property
+    def projection(self) -> Projection:
+        emphasis = (1 / (self.variances[self.kept :] + _LEAST_VARIANCE)) ** 2
+        return Projection(self.axes[self.kept :], emphasis / emphasis.sum())
+
+
+def fit_components(points: Reals, most: int) -> Components:
+    """Keep the fewest components that explain over `KEPT_VARIANCE`, and no more than `most`."""
+    features, rows = points.shape
+    if rows < features:  # Rows of zeros complete the basis, and leave the axes as they are.
+        points = np.pad(points, ((0, 0), (0, features - rows)))
+    with np.errstate(invalid="ignore"):  # Constant data has no variance to share out.
+        pca = PCA(svd_solver="covariance_eigh").fit(points.T)
+    explained = np.nan_to_num(pca.explained_variance_ratio_).cumsum()
+    kept = min(int(explained.searchsorted(KEPT_VARIANCE, "right")) + 1, most)
+    return Components(pca.components_.astype(float), pca.explained_variance_.astype(float), kept)
+
+
+def held_out_errors(points: Reals, kept: int, folds: Ints) -> Floats:
+    """Return each row's errors under components that were fitted without its fold.
+
+    Components fit the rows that they came from better than any others. Measured on those rows, the
+    error would be too low, and every later window would seem to have drifted.
+    """
+    members = [np.flatnonzero(folds == fold) for fold in np.flatnonzero(np.bincount(folds))]
+    parts = [points.take(rows, axis=1) for rows in members]
+    grams = [(part @ part.T).astype(np.float64) for part in parts]
+    total = np.sum(grams, axis=0)
+    errors = np.empty((2, len(folds)))
+    for rows, part, gram in zip(members, parts, grams, strict=True):
+        variances, axes = np.linalg.eigh((total - gram) / max(len(folds) - len(rows), 1))
+        axes = np.ascontiguousarray(axes.T[::-1], points.dtype)
+        errors[:, rows] = Components(axes, variances[::-1], kept).projection.errors(part)
+    return errors
+
+
+def fit_geometry(
+    bins: Bins, keys: Keys, counts: Ints, numeric: int, most_pairs: int
+) -> tuple[Geometry, Singles]:
+    """Return the geometry of some rows, and their normal scores."""
+    normal = normal_scores(counts, numeric)
+    stride = -(-len(keys) // _IMPUTER_ROWS)
+    scoring = Scoring(normal, _fit_imputer(bins[:, ::stride], normal, counts))
+    scores = np.empty(bins.shape, np.float32)
+    for start in range(0, len(keys), EXACT_ROWS):
+        rows = slice(start, start + EXACT_ROWS)
+        scores[:, rows] = scoring.scores(bins[:, rows], keys[rows])
+
+    varying = normal.any(axis=1)
+    # With every component kept there would be no error to follow.
+    components = fit_components(scores, most=max(int(varying.sum()) - 1, 1))
+    axes, variances, kept = components
+    covariance = (axes.T * variances) @ axes
+    projection = components.projection
+    geometry = Geometry(
+        scoring=scoring,
+        covariance=covariance.astype(np.float32),
+        pairs=_strongest_pairs(covariance, varying, most_pairs),
+        kept=axes[:kept].astype(np.float32),
+        projection=Projection(
+            on_grid(projection.dropped, 4 * WEIGHT_GRID), projection.emphasis.astype(np.float32)
+        ),
+    )
+    return geometry, scores
+
+
+def normal_scores(counts: Ints, numeric: int) -> Singles:
+    """Score each bin by its rank. Categories rank from the commonest to the unseen."""
+    present = counts[:, :MISSING]
+    shares = present / np.maximum(present.sum(axis=1, keepdims=True), 1)
+    order = np.indices(shares.shape)[1]
+    order[numeric:] = np.argsort(-present[numeric:], axis=1, kind="stable")
+    ranked = np.take_along_axis(shares, order, axis=1)
+    midranks = np.empty_like(shares)
+    np.put_along_axis(midranks, order, ranked.cumsum(axis=1) - ranked / 2, axis=1)
+
+    scores = special.ndtri(midranks.clip(0, 1)).clip(-LARGEST_SCORE, LARGEST_SCORE)
+    scores -= (scores * shares).sum(axis=1, keepdims=True)
+    normal = np.zeros((len(counts), BINS), np.float32)
+    normal[:, :MISSING] = on_grid(scores.clip(-LARGEST_SCORE, LARGEST_SCORE), SCORE_GRID)
+    normal[(present > 0).sum(axis=1) < 2] = 0
+    return normal
+
+
+def correlations(covariance: Reals) -> Floats:
+    deviation = np.sqrt(np.maximum(covariance.diagonal(), 1e-9))
+    return np.asarray(covariance / np.outer(deviation, deviation), np.float64)
+
+
+def _strongest_pairs(covariance: Floats, varying: np.typing.NDArray[np.bool_], most: int) -> Ints:
+    pairs = np.array(np.nonzero(np.triu(np.outer(varying, varying), 1)))
+    strongest = np.argsort(-np.abs(correlations(covariance)[*pairs]), kind="stable")[:most]
+    return np.ascontiguousarray(pairs[:, np.sort(strongest)])
+
+
+def _fit_imputer(bins: Bins, normal: Singles, counts: Ints) -> Imputer:
+    scores, present = look_up(normal, bins), bins != MISSING
+    covariance = (scores @ scores.T).astype(np.float64)
+    if present.all():
+        covariance /= bins.shape[1]
+    else:
+        # Each pair's covariance comes from other rows, so together they may be impossible.
+        weights = present.astype(np.float32)
+        variances, axes = np.linalg.eigh(covariance / np.maximum(weights @ weights.T, 1))
+        covariance = (axes * np.maximum(variances, 0)) @ axes.T
+    # The fewer rows there are for each feature, the more of a regression is noise.
+    ridge = _RIDGE + len(bins) / bins.shape[1]
+    precision = np.linalg.inv(covariance + ridge * np.eye(len(bins)))
+    contrasts = precision / precision.diagonal()[:, None]
+    deviations = np.sqrt(np.maximum(((contrasts @ covariance) * contrasts).sum(axis=1), 0))
+
+    marginal, residual = np.zeros((2, len(bins), DRAWS), np.float32)
+    for feature, left in enumerate(contrasts.astype(np.float32) @ scores):
+        if not normal[feature].any() or not present[feature].any():
+            continue
+        running = counts[feature, :MISSING].cumsum()
+        marginal[feature] = normal[feature, running.searchsorted(_LEVELS * running[-1])]
+        left = np.sort(left[present[feature]])
+        quantiles = left[(_LEVELS * len(left)).astype(int)]
+        quantiles -= quantiles.mean()
+        # Gaps among the other features inflate what is left, so only its shape is taken.
+        residual[feature] = quantiles * deviations[feature] / max(quantiles.std(), 1e-3)
+    return Imputer(on_grid(np.eye(len(bins)) - contrasts, WEIGHT_GRID), marginal, residual)

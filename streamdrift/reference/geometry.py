@@ -1,0 +1,140 @@
+"""The shape of the reference in normal scores, and the sketch of any rows within it.
+
+A value's normal score is the standard normal quantile of its bin's rank, centred and clipped, so
+neither heavy tails nor outliers can sway a test. Scores and weights lie on coarse binary grids.
+Their float32 products and sums are therefore exact, whichever rows share a batch.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift.records.batch import Floats, Ints
+from streamdrift.reference.cells import look_up
+from streamdrift.sketches.bins import MISSING, Bins, Singles, count
+from streamdrift.sketches.sample import Keys, scramble
+from streamdrift.sketches.sketch import Sketch
+
+Reals = NDArray[np.floating[Any]]
+
+SCORE_GRID = 16
+WEIGHT_GRID = 1_024
+LARGEST_SCORE = 3
+DRAWS = 256
+# A product of scores is at most (3 × 16)² steps of its grid, and float32 counts exactly to 2²⁴.
+EXACT_ROWS = 4_096
+
+_SWEEPS = 2
+_BLOCKS = 32
+
+
+def on_grid(values: Reals, grid: int) -> Singles:
+    return np.asarray(np.rint(values * grid) / grid, np.float32)
+
+
+@dataclass(frozen=True)
+class Projection:
+    """The principal components that a reconstruction drops."""
+
+    dropped: Reals
+    """A row per component."""
+    emphasis: Reals
+    """Each one's weight in the test for noise, which shows most where the variance is least."""
+
+    def errors(self, points: Reals) -> Reals:
+        """Return each column's reconstruction error and, in a second row, its noise."""
+        squares = np.square(self.dropped @ points)
+        errors: Reals = np.sqrt(self._weights @ squares)
+        return errors
+
+    def residuals(self, gram: Floats) -> Floats:
+        """Return each feature's part of the squared errors of points with these summed products."""
+        dropped = self.dropped.astype(np.float64)
+        parts: Floats = ((dropped @ gram @ dropped.T @ dropped) * dropped).sum(axis=0)
+        return parts
+
+    @cached_property
+    def _weights(self) -> Reals:
+        return np.array([np.ones_like(self.emphasis), self.emphasis])
+
+
+@dataclass(frozen=True)
+class Imputer:
+    """Draws missing scores given the others in their row, by Gibbs sampling as MICE does.
+
+    Filling in a mean, even a conditional one, would shrink the reconstruction error and so turn a
+    change in the missing rate into a false alarm. A row's key seeds its draws.
+    """
+
+    weights: Singles
+    """Row j regresses feature j on the others."""
+    marginal: Singles
+    """Quantiles of each feature's score."""
+    residual: Singles
+    """Quantiles of what each regression leaves."""
+
+    def fill(self, scores: Singles, missing: NDArray[np.bool_], keys: Keys) -> None:
+        """Fill in the missing scores, of which there must be some."""
+        features, rows = np.divmod(np.flatnonzero(missing), missing.shape[1])
+        chance = scramble(keys[rows] + features.astype(np.uint64))
+        # Each byte of `chance` is a random quantile.
+        picks = (
+            features * DRAWS + chance.astype("<u8").view(np.uint8).reshape(-1, 8).T[: _SWEEPS + 1]
+        )
+        at = features * missing.shape[1] + rows
+        scores.put(at, self.marginal.take(picks[0]))
+
+        # Wide data is drawn several features at a time. They are far apart, since neighbouring
+        # columns are the likeliest to depend on each other.
+        turns, lines = features % _BLOCKS, features // _BLOCKS * missing.shape[1] + rows
+        order = turns.astype(np.uint8).argsort(kind="stable")
+        blocks = np.split(order, np.bincount(turns).cumsum()[:-1])
+        for noise in self.residual.take(picks[1:]):
+            for turn, block in enumerate(blocks):
+                if len(block):
+                    drawn = (self.weights[turn::_BLOCKS] @ scores).take(lines[block]) + noise[block]
+                    drawn = np.minimum(np.maximum(drawn, -LARGEST_SCORE), LARGEST_SCORE)
+                    scores.put(at[block], on_grid(drawn, SCORE_GRID))
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How bins become normal scores."""
+
+    normal: Singles
+    """The score of each bin of each feature."""
+    imputer: Imputer
+
+    def scores(self, bins: Bins, keys: Keys) -> Singles:
+        scores = look_up(self.normal, bins)
+        if (missing := bins == MISSING).any():
+            self.imputer.fill(scores, missing, keys)
+        return scores
+
+
+@dataclass(frozen=True)
+class Geometry:
+    scoring: Scoring
+    covariance: Singles
+    pairs: Ints
+    """The pairs of features whose correlation is followed, as two rows."""
+    kept: Singles
+    """The principal components that a reconstruction keeps, a row each."""
+    projection: Projection
+
+    def sketch(self, bins: Bins, keys: Keys) -> Sketch:
+        features = len(bins)
+        sums, gram, errors = np.zeros(features), np.zeros((features, features)), np.zeros(2)
+        for start in range(0, len(keys), EXACT_ROWS):
+            rows = slice(start, start + EXACT_ROWS)
+            scores = self.scoring.scores(bins[:, rows], keys[rows])
+            sums += scores.sum(axis=1)
+            gram += scores @ scores.T
+            errors += self.projection.errors(scores).sum(axis=1, dtype=np.float64)
+        residuals = self.projection.residuals(gram)
+        return Sketch(
+            count(bins), sums, gram.diagonal().copy(), gram[*self.pairs], residuals, errors
+        )

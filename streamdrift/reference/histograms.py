@@ -1,0 +1,104 @@
+"""Features' histograms, made short enough for people to read and for distances to be steady."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamdrift.detectors.distances import Measures, NumericDistances, categorical_distances
+from streamdrift.records.batch import Floats, Ints
+from streamdrift.detectors.wording import figures
+from streamdrift.reference.cells import coarsen
+from streamdrift.reference.encoder import Layout
+from streamdrift.sketches.bins import MISSING, Bins
+from streamdrift.sketches.categories import FIRST_CATEGORY, OTHER, UNSEEN
+from streamdrift.sketches.numbers import NUMERIC_BINS
+
+GROUPS = 16
+
+
+class Histograms:
+    """Merges each feature's bins into at most `GROUPS` groups, and measures distances."""
+
+    def __init__(self, layout: Layout, counts: Ints, sums: Floats) -> None:
+        self._layout, self._counts = layout, counts
+        numeric = self.numeric = len(layout.numbers)
+        groups = coarsen(counts, numeric, GROUPS)
+        for row, filled in zip(groups[:numeric], counts[:, :MISSING] > 0, strict=False):
+            merged = np.unique(row[:MISSING][filled], return_inverse=True)[1]
+            if len(merged) <= GROUPS:
+                merged = np.arange(len(merged))
+            row[:MISSING] = merged[np.maximum(filled.cumsum() - 1, 0)]
+        self.sizes: list[int] = (groups[:numeric, MISSING - 1] + 1).tolist()
+        for row, categories in zip(groups[numeric:], layout.categories, strict=True):
+            named = min(len(categories.names), GROUPS - 2)
+            row[:] = named
+            row[FIRST_CATEGORY:][:named] = range(named)
+            row[UNSEEN] = named + (named < len(categories.names))
+            self.sizes.append(int(row[UNSEEN]) + 1)
+        groups[:, MISSING] = GROUPS
+        self.groups = groups
+        self._flat = (groups + (GROUPS + 1) * np.arange(len(groups))[:, None]).ravel()
+
+        # Values of a kind that the reference lacks are a group apart, or disjoint would not be 1.
+        numbers = counts[:numeric, :NUMERIC_BINS]
+        apart = np.where(numbers > 0, groups[:numeric, :NUMERIC_BINS], np.uint8(GROUPS))
+        bins = layout.numbers
+        self._distances = NumericDistances(numbers, sums, bins.edges, apart, bins.atom)
+        self._width = max((categories.size for categories in layout.categories), default=0)
+
+    def merge(self, values: Ints | Floats) -> Floats:
+        """Add up a value per bin within each group. Missing values are left out."""
+        merged = np.bincount(self._flat, values.ravel(), len(values) * (GROUPS + 1))
+        return merged.reshape(-1, GROUPS + 1)[:, :GROUPS].astype(np.float64, copy=False)
+
+    def measure(self, counts: Ints, sums: Floats, squares: Floats) -> list[Measures]:
+        """Return the measures of the numeric features, then those of the categorical ones."""
+        numeric, width = self.numeric, self._width
+        measures = []
+        if numeric:
+            measures.append(self._distances.measure(counts[:numeric, :NUMERIC_BINS], sums, squares))
+        if width:
+            reference = self._counts[numeric:, :width]
+            measures.append(categorical_distances(reference, counts[numeric:, :width]))
+        return measures
+
+    def edges(self, feature: int, groups: Bins) -> list[float]:
+        """Return the bounds of a numeric feature's groups that hold rows of the reference."""
+        filled, starts = self._runs(feature, groups)
+        edges = self._layout.numbers.edges[feature]
+        inner = (edges[filled[starts[1:] - 1]] + edges[filled[starts[1:]] - 1]) / 2
+        numbers = self._layout.numbers
+        return [float(numbers.low[feature]), *inner.tolist(), float(numbers.high[feature])]
+
+    def labels(self, feature: int, groups: Bins) -> list[str]:
+        """Name those of a feature's groups that hold rows of the reference, in order."""
+        filled, starts = self._runs(feature, groups)
+        members = np.split(filled, starts[1:])
+        if feature >= self.numeric:
+            return [
+                self.category(feature, int(bins[0] if len(bins) == 1 else OTHER))
+                for bins in members
+            ]
+        edges = figures(*self.edges(feature, groups))
+        return [
+            self.point(feature, bins) or f"{low} to {high}"
+            for bins, low, high in zip(members, edges, edges[1:], strict=False)
+        ]
+
+    def category(self, feature: int, at: int) -> str:
+        names = self._layout.categories[feature - self.numeric].names
+        return ("(unseen)", "(other)", *names)[at]
+
+    def point(self, feature: int, bins: Sequence[int] | Ints) -> str | None:
+        """Return the value of a numeric feature's bins, if they are a single point mass."""
+        numbers = self._layout.numbers
+        if len(bins) != 1 or not numbers.atom[feature, bins[0]]:
+            return None
+        low, high = numbers.edges[feature, bins[0] - 1 : bins[0] + 1]
+        return f"{(low + high) / 2:.7g}"
+
+    def _runs(self, feature: int, groups: Bins) -> tuple[Ints, Ints]:
+        """Return the bins that hold rows of the reference by group, and where each group starts."""
+        filled = np.flatnonzero(self._counts[feature, :MISSING])
+        filled = filled[groups[filled].argsort(kind="stable")]
+        return filled, np.unique(groups[filled], return_index=True)[1]

@@ -1,0 +1,128 @@
+"""A reference: bins, encodings and baselines, frozen when it is fitted. It holds no raw rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from streamdrift.config import Monitor
+from streamdrift.detectors.battery import Baseline
+from streamdrift.detectors.tables import Tables
+from streamdrift.detectors.three_sigma import Bands
+from streamdrift.errors import ConfigError
+from streamdrift.records.batch import Batch, Floats
+from streamdrift.records.profile import Portrait
+from streamdrift.reference import storage
+from streamdrift.reference.encoder import Encoder, Totals
+from streamdrift.reference.histograms import Histograms
+from streamdrift.reference.portrait import Concepts, History, draw
+from streamdrift.sketches import Summary
+from streamdrift.sketches.bins import Bins, Singles
+
+
+@dataclass(frozen=True)
+class Source:
+    """The settings that a reference is fitted to, and that cannot change without a new one."""
+
+    numeric: tuple[str, ...]
+    categorical: tuple[str, ...]
+    score: str | None
+    prediction: str | None
+    segment_by: str | None
+    encoding: str
+
+    @classmethod
+    def of(cls, monitor: Monitor) -> Self:
+        source = monitor.input
+        return cls(
+            source.numeric,
+            source.categorical,
+            source.score,
+            source.prediction,
+            source.segment_by,
+            monitor.reconstruction.encoding,
+        )
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return self.numeric + self.categorical
+
+
+@dataclass(frozen=True)
+class Reference:
+    source: Source
+    encoder: Encoder
+    totals: Totals
+    baseline: Baseline
+    segments: tuple[Baseline | None, ...]
+    tables: Tables
+    bands: Bands
+    sample: Bins
+    """The bin indexes of some rows, in random order."""
+    sample_concept: Singles | None
+    concepts: Concepts | None
+    trends: Floats
+    """The trends of its latest windows, in order."""
+    history: History
+    longest_gap: int
+    """The microseconds between two consecutive rows, at most. 0 without times."""
+    notes: list[str]
+    """What the fit learned, in sentences."""
+
+    @classmethod
+    def load(cls, path: Path | str) -> Self:
+        reference, digest = storage.read(Path(path), cls)
+        vars(reference)["hash"] = digest
+        return reference
+
+    def save(self, path: Path | str) -> None:
+        storage.write(Path(path), storage.dump(self))
+
+    @cached_property
+    def hash(self) -> str:
+        return storage.digest(storage.dump(self))
+
+    @property
+    def rows(self) -> int:
+        return self.baseline.sketch.rows
+
+    @cached_property
+    def histograms(self) -> Histograms:
+        return Histograms(self.encoder.layout, self.baseline.sketch.counts, self.totals.sums)
+
+    def check(self, monitor: Monitor) -> None:
+        """Refuse a monitor that this reference was not fitted for."""
+        for name, now in vars(Source.of(monitor)).items():
+            if now != (was := getattr(self.source, name)):
+                block = "reconstruction" if name == "encoding" else "input"
+                raise ConfigError(
+                    f"{block}.{name} has changed since the reference was fitted: "
+                    f"{_difference(was, now)}. Run `streamdrift fit` again, or change it back."
+                )
+
+    def summarize(self, batch: Batch) -> Summary:
+        return self.encoder.summarize(batch, self.hash)
+
+    def portrait(self) -> Portrait:
+        return draw(
+            self.source.features,
+            self.histograms,
+            self.baseline.sketch,
+            self.totals,
+            self.concepts,
+            self.history,
+        )
+
+    def __repr__(self) -> str:
+        features = len(self.source.features)
+        return f"<Reference {self.hash}: {self.rows:,} rows of {features} features>"
+
+
+def _difference(was: tuple[str, ...] | str | None, now: tuple[str, ...] | str | None) -> str:
+    if not isinstance(was, tuple) or not isinstance(now, tuple):
+        return f"it was {was or 'not set'} and is {now or 'not set'}"
+    if added := [name for name in now if name not in was]:
+        return f"{added[0]!r} is new"
+    if removed := [name for name in was if name not in now]:
+        return f"{removed[0]!r} is gone"
+    return "the features are in another order"

@@ -1,0 +1,63 @@
+"""The classic recipe for the reconstruction error, as NannyML computes it: `encoding: standard`.
+
+A missing number becomes the reference's mean, and a missing category its mode. A category becomes
+its share of the reference, and every feature is standardised.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from streamdrift.records.batch import Floats, Ints
+from streamdrift.reference.cells import look_up
+from streamdrift.reference.geometry import Projection
+from streamdrift.sketches.bins import MISSING, Bins
+from streamdrift.sketches.categories import FIRST_CATEGORY, OTHER
+from streamdrift.sketches.numbers import LARGEST
+
+
+@dataclass(frozen=True)
+class Standardizer:
+    mean: Floats
+    deviation: Floats
+    categories: Floats
+    """The standardised share of each bin of each categorical feature."""
+
+    @classmethod
+    def fit(cls, mean: Floats, squares: Floats, counts: Ints, pooled: list[int]) -> Self:
+        """`squares` are the numbers' about their `mean`; `pooled` counts categories in `OTHER`."""
+        rows = counts[0].sum()
+        shares = counts[len(mean) :] / rows
+        shares[:, FIRST_CATEGORY] += shares[:, MISSING]
+        shares[:, MISSING] = 0
+        codes = shares.copy()
+        codes[:, OTHER] /= np.maximum(pooled, 1)
+        codes[:, MISSING] = codes[:, FIRST_CATEGORY]
+        codes -= (codes * shares).sum(axis=1, keepdims=True)
+        codes /= _scale((codes**2 * shares).sum(axis=1), np.ones(len(codes)))[:, None]
+        return cls(mean, _scale(squares / rows, mean), codes)
+
+    def points(self, values: Floats, bins: Bins) -> Floats:
+        numbers = (values.clip(-LARGEST, LARGEST) - self.mean[:, None]) / self.deviation[:, None]
+        numbers[np.isnan(numbers)] = 0
+        categories = look_up(self.categories, bins[len(values) :])
+        return np.concatenate([numbers.clip(-LARGEST, LARGEST), categories])
+
+
+@dataclass(frozen=True)
+class Standard:
+    standardizer: Standardizer
+    projection: Projection
+
+    def measure(self, values: Floats, bins: Bins) -> tuple[float, Floats]:
+        """Return the sum of the rows' errors, and each feature's part of their squares."""
+        points = self.standardizer.points(values, bins)
+        errors = self.projection.errors(points)[0]
+        return float(errors.sum()), self.projection.residuals(points @ points.T)
+
+
+def _scale(variance: Floats, size: Floats) -> Floats:
+    """Return the deviation, or 1 where it is no more than the rounding of values of this size."""
+    deviation = np.sqrt(variance)
+    return np.where(deviation > 1e-14 * np.abs(size), deviation, 1.0)

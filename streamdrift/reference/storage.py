@@ -1,0 +1,121 @@
+"""The reference file: nested dataclasses as JSON and arrays, behind a version and a hash.
+
+The reader builds only the types that the dataclasses declare, so a file can name no code.
+"""
+
+import hashlib
+import os
+import struct
+from dataclasses import fields, is_dataclass
+from functools import cache
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdrift.errors import InputError
+from streamdrift.records.packing import Arrays, pack, unpack
+
+FORMAT_VERSION = 1
+
+_MAGIC = b"streamdrift reference\n"
+_HEAD = struct.Struct(f"<{len(_MAGIC)}sH16s")
+_REFIT = "Run `streamdrift fit` to write it again."
+
+T = TypeVar("T")
+
+
+def dump(record: object) -> bytes:
+    arrays: dict[str, NDArray[Any]] = {}
+    return pack(_flatten(record, arrays), arrays)
+
+
+def digest(body: bytes | memoryview) -> str:
+    return hashlib.sha256(body).hexdigest()[:16]
+
+
+def write(path: Path, body: bytes) -> None:
+    """Replace the file in one step, so that a worker never reads half of it."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as file:
+                file.writelines([_HEAD.pack(_MAGIC, FORMAT_VERSION, digest(body).encode()), body])
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write the reference {path}: {error.strerror}. "
+            "Point `reference` in the monitor file to a place that can be written."
+        ) from error
+
+
+def read(path: Path, kind: type[T]) -> tuple[T, str]:
+    """Return the record in a file, and its hash."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(_HEAD.size)
+            if len(head) < _HEAD.size or not head.startswith(_MAGIC):
+                raise InputError(
+                    f"{path} is not a streamdrift reference. "
+                    "Point `reference` in the monitor file to one that `streamdrift fit` wrote."
+                )
+            body = file.read()
+    except FileNotFoundError:
+        raise InputError(
+            f"There is no reference at {path}. To write it, run streamdrift fit on normal data."
+        ) from None
+    except OSError as error:
+        raise InputError(f"Cannot read the reference {path}: {error.strerror}.") from error
+
+    _, version, stated = _HEAD.unpack(head)
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"A newer streamdrift wrote {path} (format {version}; this one reads {FORMAT_VERSION}). "
+            "Upgrade streamdrift, or run `streamdrift fit` with this version."
+        )
+    if stated != digest(body).encode():
+        raise InputError(f"The reference {path} is damaged: it does not match its hash. {_REFIT}")
+    try:
+        return _build(kind, *unpack(body)), stated.decode()
+    except (KeyError, TypeError, ValueError, struct.error) as error:
+        raise InputError(f"The reference {path} is of another format. {_REFIT}") from error
+
+
+def _flatten(value: Any, arrays: dict[str, NDArray[Any]]) -> Any:
+    if isinstance(value, np.ndarray):
+        name = str(len(arrays))
+        arrays[name] = value
+        return name
+    if is_dataclass(value):
+        return {each.name: _flatten(getattr(value, each.name), arrays) for each in fields(value)}
+    if isinstance(value, tuple | list):
+        return [_flatten(item, arrays) for item in value]
+    return value
+
+
+def _build(kind: Any, value: Any, arrays: Arrays) -> Any:
+    origin = get_origin(kind)
+    if value is None:
+        return None
+    if origin is UnionType:
+        (kind,) = set(get_args(kind)) - {NoneType}
+        return _build(kind, value, arrays)
+    if origin is np.ndarray:
+        return arrays[value]
+    if origin in (tuple, list):
+        return origin(_build(get_args(kind)[0], item, arrays) for item in value)
+    if isinstance(kind, type) and is_dataclass(kind):
+        return kind(**{name: _build(hint, value[name], arrays) for name, hint in _hints(kind)})
+    return value
+
+
+@cache
+def _hints(kind: type) -> list[tuple[str, Any]]:
+    return list(get_type_hints(kind).items())

@@ -1,0 +1,5 @@
+"""Mergeable counts: what a window's rows are reduced to."""
+
+from streamdrift.sketches.summary import Summary
+
+__all__ = ["Summary"]

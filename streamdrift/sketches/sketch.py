@@ -1,0 +1,43 @@
+"""What the tests need of a set of rows: a window's, or those of one of its segments."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Self
+
+import numpy as np
+
+from streamdrift.records.batch import Floats, Ints
+from streamdrift.sketches.bins import MISSING
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """Sums over the rows. `a` stands for a row's normal scores, with missing ones drawn."""
+
+    counts: Ints
+    """The rows in each bin of each feature."""
+    scores: Floats
+    """Σ a, for each feature."""
+    squares: Floats
+    """Σ a², for each feature."""
+    products: Floats
+    """Σ aᵢaⱼ, for each pair of features that the reference follows."""
+    residuals: Floats
+    """Each feature's part of the squared reconstruction errors."""
+    errors: Floats
+    """The reconstruction errors, and the same weighted towards the smallest components."""
+
+    @cached_property
+    def rows(self) -> int:
+        return int(self.counts[0].sum())
+
+    @cached_property
+    def present(self) -> Ints:
+        """The rows in which each feature is not missing."""
+        return self.rows - self.counts[:, MISSING]
+
+    @classmethod
+    def total(cls, sketches: Sequence[Self]) -> Self:
+        parts = ([getattr(each, name) for each in sketches] for name in cls.__dataclass_fields__)
+        return cls(*(reduce(np.add, part) for part in parts))
