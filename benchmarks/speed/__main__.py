@@ -6,6 +6,7 @@ broker, and otherwise starts its own.
 
 import argparse
 import os
+import signal
 import statistics
 import subprocess
 import sys
@@ -229,6 +230,7 @@ def main():
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"no section {unknown.pop()!r}. The sections are {', '.join(SECTIONS)}")
     default = [name for name in SECTIONS if not options.only or name.endswith("variations")]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that contenders are stopped.
     with Benchmark(options) as benchmark:
         for section in options.sections or default:
             SECTIONS[section](benchmark)

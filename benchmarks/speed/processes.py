@@ -99,7 +99,7 @@ class Process:
         return Mark(*json.loads(line))
 
     def ask_mark(self):
-        os.kill(self._process.pid, signal.SIGUSR1)
+        os.kill(self._process.pid, signal.SIGURG)
         return self.mark()
 
     def run(self, task):

@@ -9,6 +9,7 @@ import polars as pl
 import yaml
 
 from benchmarks.speed.schemas import avro_schema, message_class
+from streamdrift.windows.watermark import MAX_QUORUM
 from tests.broker import unique
 
 START = 1_767_225_600_000  # 2026-01-01, in milliseconds.
@@ -170,11 +171,12 @@ class Stage:
 
     @cached_property
     def topic(self):
-        """Publish the rows to the partitions in turn, then a few later ones that close windows."""
+        """Publish the rows to the partitions in turn, then later ones to close the last window."""
         workload = self.workload
         topic = self.kafka.create_topic(unique("bench"), workload.partitions)
         self.topics.append(topic)
-        closing = workload.table(workload.rows + workload.window_rows, 40 * workload.partitions)
+        enough = min(workload.window_rows, MAX_QUORUM * workload.partitions)
+        closing = workload.table(workload.rows + workload.window_rows, enough)
         for table in (*self._tables(), closing):
             values = self._encode(table, topic)
             for partition in range(workload.partitions):

@@ -1,4 +1,7 @@
-"""`streamdrift run`, marked at its first events and whenever it is sent SIGUSR1."""
+"""`streamdrift run`, marked at its first events and whenever it is sent SIGURG.
+
+Faust takes both of the user signals for itself.
+"""
 
 import signal
 
@@ -15,5 +18,5 @@ def counted(decoder, values, *arguments):
 
 
 Decoder.decode = counted
-signal.signal(signal.SIGUSR1, lambda *_: mark(meter.events))
-cli(["run", job.monitor, "--http", "127.0.0.1:0", "--log-level", "warning"])
+signal.signal(signal.SIGURG, lambda *_: mark(meter.events))
+cli(["run", job.monitor, "--log-level", "warning"])
