@@ -1,0 +1,85 @@
+"""Where windows lie along a figure: at their time, or at their number."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from streamdrift.records.batch import Floats, Ints
+from streamdrift.records.events import Window, to_microseconds
+from streamdrift.report import style
+
+# A figure is about a thousand pixels wide, so more columns or marks than this would overlap.
+_COLUMNS = 360
+
+# Windows further from the bulk of the rows than this many times its span are strays.
+_STRAY = 3
+_BULK = (0.05, 0.95)
+_SHORTEST_BULK = 50
+
+# By the milliseconds between ticks. Plotly's own formats repeat the year, which a phone cannot fit.
+_TICK_FORMATS = [
+    {"dtickrange": [None, 999], "value": "%H:%M:%S.%L"},
+    {"dtickrange": [1_000, 59_999], "value": "%H:%M:%S\n%-d %b"},
+    {"dtickrange": [60_000, 86_399_999], "value": "%H:%M\n%-d %b"},
+    {"dtickrange": [86_400_000, 2_000_000_000], "value": "%-d %b"},
+    {"dtickrange": ["M1", None], "value": "%b\n%Y"},
+]
+
+
+class Axis:
+    """Strays, such as rows from a clock years ahead, are left out of view to spare the rest."""
+
+    def __init__(self, windows: Sequence[Window]) -> None:
+        self.timed = bool(windows) and all(w.index is None and w.start for w in windows)
+        spans = [self._span(place, window) for place, window in enumerate(windows)]
+        starts, ends = np.array(spans, np.float64).reshape(-1, 2).T
+        self.width = float(ends[0] - starts[0]) if spans else 1.0
+        self.x: Floats = starts
+        """In milliseconds since the epoch, if timed. A window is drawn centred on its start."""
+        self.shown: Ints = self._near_the_bulk([window.rows for window in windows])
+        """Positions of the windows in view."""
+        first, last = self.x[self.shown[[0, -1]]] if spans else (0.0, 0.0)
+        self.range: Floats = np.array([first - self.width / 2, last + self.width / 2])
+        slots = np.rint((self.x[self.shown] - first) / self.width).astype(np.int64)
+        self._per_column = int(slots.max(initial=0)) // _COLUMNS + 1
+        self.column: Ints = slots // self._per_column
+        """The column of each window in view. Many windows share one when there are many."""
+
+    @property
+    def column_edges(self) -> Floats:
+        steps = np.arange(self.column.max(initial=0) + 2, dtype=np.float64)
+        return float(self.range[0]) + steps * self._per_column * self.width
+
+    def thin(self, chosen: Sequence[bool]) -> Ints:
+        """Return the positions of the first chosen window in each column."""
+        picked = np.array(chosen, bool)[self.shown]
+        firsts: Ints = np.unique(self.column[picked], return_index=True)[1]
+        return np.asarray(self.shown[picked][firsts], np.int64)
+
+    def write(self, x: Floats) -> list[Any]:
+        """Times are written out, since plotly would take a number for one in the local zone."""
+        if not self.timed:
+            return list(x.tolist())
+        return list(np.datetime_as_string(x.astype("datetime64[ms]")).tolist())
+
+    def layout(self, **settings: Any) -> style.Json:
+        kind: style.Json = {"type": "date", "tickformatstops": _TICK_FORMATS}
+        if not self.timed:
+            few = {"dtick": 1} if len(self.shown) < 8 else {}
+            kind = {"type": "linear", "tickformat": ",d", **few}
+        return style.x_axis(range=self.write(self.range), tickangle=0, **kind) | settings
+
+    def _span(self, place: int, window: Window) -> tuple[float, float]:
+        if self.timed and window.start and window.end:
+            return to_microseconds(window.start) / 1000, to_microseconds(window.end) / 1000
+        number = place if window.index is None else window.index
+        return number, number + 1
+
+    def _near_the_bulk(self, rows: list[int]) -> Ints:
+        if not rows:
+            return np.empty(0, np.int64)
+        weights = np.add(rows, 1)
+        low, high = np.quantile(self.x, _BULK, weights=weights, method="inverted_cdf")
+        reach = _STRAY * max(high - low, _SHORTEST_BULK * self.width)
+        return np.flatnonzero((self.x >= low - reach) & (self.x <= high + reach))

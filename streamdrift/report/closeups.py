@@ -1,0 +1,131 @@
+"""Figures of one window: a feature's distribution, and a pair of features before and after."""
+
+import numpy as np
+
+from streamdrift.records.batch import Floats
+from streamdrift.records.measures import PairTable
+from streamdrift.records.profile import Profile
+from streamdrift.report import style
+from streamdrift.report.style import Json
+
+# An outer bin reaches to the extreme value. It is drawn at most this many neighbours wide.
+_TAIL = 3
+# Past this ratio of the widest bin to the narrowest, a true scale would hide most of them.
+_UNEVEN = 60
+
+
+def distribution(profile: Profile, shares: Floats) -> Json:
+    """The reference and a window overlaid, and beneath them each bin's effect on the target.
+
+    A bar's area is its share of the rows, or its effect: concept × (window − reference). Traces
+    keep that quantity in `customdata`, and `layout.meta` holds what the page needs to redraw the
+    figure for another window.
+    """
+    labels = [style.label(each, 22) for each in profile.labels]
+    edges = _true_scale(profile)
+    if edges is None:
+        centres, widths = np.arange(len(labels), dtype=np.float64), np.ones(len(labels))
+        xaxis = style.x_axis(tickvals=centres, ticktext=labels, ticks="")
+    else:
+        centres, widths, xaxis = (edges[:-1] + edges[1:]) / 2, np.diff(edges), style.x_axis()
+
+    def bars(name: str, values: Floats, form: str, colour: str, fill: float) -> Json:
+        return {
+            "type": "bar",
+            "name": name,
+            "x": centres,
+            "y": values / widths,
+            "width": widths * (fill if edges is None else 1),
+            "customdata": values,
+            "hovertext": labels,
+            "hovertemplate": f"%{{hovertext}}<br>{name} %{{customdata:{form}}}<extra></extra>",
+            "marker": {"color": colour, "line": {"color": "white", "width": 0.5}},
+        }
+
+    reference = np.array(profile.shares)
+    traces = [
+        bars("Reference", reference, ".1%", "#ccd3db", 0.84),
+        bars("Window", shares, ".1%", style.BLUE, 0.4),
+    ]
+    if edges is not None:  # The window's bars are as wide as the reference's, which must show.
+        outline = {"color": style.BLUE, "width": 1.25}
+        traces[1]["marker"] = {"color": "rgba(43, 98, 168, 0.2)", "line": outline}
+    # A density's height means little to a reader; a share's does.
+    scale = {"tickformat": "~%", "showticklabels": edges is None, "showgrid": edges is None}
+    layout: Json = {"yaxis": style.y_axis(**scale)}
+    if profile.concept is not None:
+        effect = np.nan_to_num(np.array(profile.concept, np.float64)) * (shares - reference)
+        effect *= shares.any()
+        for name, colour, part in (
+            ("Raises the target", style.AMBER, effect.clip(min=0)),
+            ("Lowers the target", style.TEAL, effect.clip(max=0)),
+        ):
+            traces.append(bars(name, part, "+.2%", colour, 0.84) | {"yaxis": "y2"})
+        xaxis["anchor"] = "y2"
+        layout = {
+            "yaxis": style.y_axis(domain=[0.42, 1], **scale),
+            "yaxis2": style.y_axis(domain=[0, 0.3], nticks=4, **scale),
+            "annotations": [style.heading("Effect on the target", 0, 0.31)],
+        }
+    return style.figure(
+        traces,
+        320 if profile.concept is None else 420,
+        xaxis=xaxis | {"fixedrange": True},
+        barmode="overlay",
+        showlegend=True,
+        meta={"widths": widths, "concept": profile.concept},
+        **layout,
+    )
+
+
+def pair(features: list[str], table: PairTable) -> Json:
+    """Two features' joint shares, on one colour scale, in the reference and in the window."""
+    traces = [
+        {
+            "type": "heatmap",
+            "z": np.round(shares, 4),
+            "xaxis": axis,
+            "coloraxis": "coloraxis",
+            "xgap": 1,
+            "ygap": 1,
+            "hovertemplate": "%{y} and %{x}<br>%{z:.1%} of rows<extra></extra>",
+        }
+        for axis, shares in (("x", table.reference), ("x2", table.window))
+    ]
+
+    def ticks(feature: str, labels: list[str]) -> Json:
+        return {
+            "title": {"text": style.label(feature), "font": {"size": 12, "color": style.INK}},
+            "tickvals": list(range(len(labels))),
+            "ticktext": [style.label(each, 16) for each in labels],
+            "tickfont": {"size": 10},
+            "ticks": "",
+            "showline": False,
+            "showgrid": False,
+            "zeroline": False,
+            "fixedrange": True,
+        }
+
+    columns = ticks(features[1], table.columns)
+    return style.figure(
+        traces,
+        380,
+        xaxis=style.x_axis(domain=[0, 0.48], **columns),
+        xaxis2=style.x_axis(domain=[0.52, 1], **columns),
+        yaxis=style.y_axis(**ticks(features[0], table.rows)),
+        coloraxis={"colorscale": [[0, "#f6f8fb"], [1, "#17427c"]], "showscale": False},
+        annotations=[style.heading("Reference", 0), style.heading("Window", 0.52)],
+    )
+
+
+def _true_scale(profile: Profile) -> Floats | None:
+    """Return the edges to draw a number's bins between, or None to draw them side by side."""
+    if profile.edges is None or len(profile.edges) < 7:
+        return None
+    if not any(" to " in each for each in profile.labels):  # Each bin is a single value.
+        return None
+    edges = np.array(profile.edges)
+    edges[0] = max(edges[0], edges[1] - _TAIL * (edges[2] - edges[1]))
+    edges[-1] = min(edges[-1], edges[-2] + _TAIL * (edges[-2] - edges[-3]))
+    widths = np.diff(edges)
+    return edges if widths.max() < _UNEVEN * widths.min() else None

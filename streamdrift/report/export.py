@@ -1,0 +1,107 @@
+"""Results as a flat table, a row for each window: for frames, CSV and Parquet."""
+
+from dataclasses import fields
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from streamdrift.config import Input
+from streamdrift.errors import ConfigError
+from streamdrift.records.batch import Floats
+from streamdrift.records.events import Result
+from streamdrift.records.measures import Feature, Metrics, Shift
+
+_SHARED = ("missing_rate", "invalid_rate", "jensen_shannon", "hellinger", "psi", "total_variation")
+_LAST = ("p_value", "reconstruction_share")
+_NUMERIC = ("mean", "deviation", "median", *_SHARED, "kolmogorov_smirnov", "wasserstein", *_LAST)
+_CATEGORICAL = (*_SHARED, "l_infinity", "chi2", *_LAST)
+
+_SHIFT = [each.name for each in fields(Shift)]
+_METRICS = [each.name for each in fields(Metrics)]
+_TIME = pl.Datetime("us", "UTC")
+
+_WINDOW_COLUMNS: dict[str, Any] = {
+    "start": _TIME,
+    "end": _TIME,
+    "index": pl.Int64,
+    "rows": pl.Int64,
+    "final": pl.Boolean,
+    "status": pl.String,
+    "alert": pl.Boolean,
+    "severity": pl.String,
+    "strength": pl.Float64,
+    "reconstruction_error": pl.Float64,
+    "reconstruction_lower": pl.Float64,
+    "reconstruction_upper": pl.Float64,
+    "reconstruction_alert": pl.Boolean,
+    **dict.fromkeys(_SHIFT, pl.Float64),
+    **{f"{how}_{name}": pl.Float64 for how in ("estimated", "realized") for name in _METRICS},
+    "mean_score": pl.Float64,
+    "findings": pl.String,
+}
+
+# A spreadsheet takes a cell that begins so for a formula.
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+
+
+def check_format(path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise ConfigError(f"Cannot tell the format of {path}. End its name in .csv or .parquet.")
+
+
+class Table:
+    def __init__(self, source: Input) -> None:
+        measures: dict[str, tuple[str, ...]] = dict.fromkeys(source.numeric, _NUMERIC)
+        measures |= dict.fromkeys(source.categorical, _CATEGORICAL)
+        self._readers = {name: attrgetter("alert", *each) for name, each in measures.items()}
+        # The prefix keeps a feature's name apart from the others, and from a cell's start.
+        self._feature_columns = [
+            f"features.{name}.{measure}"
+            for name, each in measures.items()
+            for measure in ("alert", *each)
+        ]
+        self._windows: list[tuple[object, ...]] = []
+        self._features: list[Floats] = []
+
+    def add(self, result: Result) -> None:
+        window, error, performance = result.window, result.reconstruction_error, result.performance
+        metrics = (performance.estimated, performance.realized)
+        self._windows.append(
+            (
+                *(window.start, window.end, window.index, window.rows, result.final),
+                *(result.status, result.status == "drift", result.severity, result.strength),
+                *(error.value, error.lower, error.upper, error.alert),
+                *(getattr(result.shift, name) for name in _SHIFT),
+                *(getattr(each, name, None) for each in metrics for name in _METRICS),
+                result.score and result.score.mean,
+                " | ".join(finding.message for finding in result.findings) or None,
+            )
+        )
+        values = [
+            value
+            for name, read in self._readers.items()
+            for value in read(result.features.get(name) or Feature())
+        ]
+        self._features.append(np.array(values, np.float64))
+
+    def frame(self) -> pl.DataFrame:
+        windows = pl.DataFrame(self._windows, _WINDOW_COLUMNS, orient="row")
+        values = np.array(self._features).reshape(-1, len(self._feature_columns))
+        features = pl.DataFrame(values, self._feature_columns, orient="row", nan_to_null=True)
+        return windows.hstack(features.with_columns(pl.selectors.ends_with(".alert") > 0))
+
+    def write(self, path: Path) -> None:
+        check_format(path)
+        frame = self.frame()
+        with path.open("wb") as file:
+            if path.suffix.lower() == ".parquet":
+                frame.write_parquet(file)
+                return
+            defused = frame.with_columns(pl.col("findings").str.replace(_FORMULA, "'$1"))
+            # Quoted, so that a spreadsheet that splits at semicolons starts no cell within a text.
+            defused.write_csv(
+                file, quote_style="non_numeric", datetime_format="%Y-%m-%dT%H:%M:%S%.fZ"
+            )

@@ -1,0 +1,98 @@
+"""The page: as one offline file for a report, or as a shell and its content for a live view."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from pathlib import Path
+
+import orjson
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from streamdrift.config.base import format_duration
+from streamdrift.report import wording
+from streamdrift.report.payload import pack
+from streamdrift.report.recap import Aside
+from streamdrift.report.story import Story
+from streamdrift.report.style import Json
+from streamdrift.report.timeline import Timeline
+from streamdrift.report.trends import Trends
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__, "assets"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def write_report(timeline: Timeline, path: str | Path, aside: Aside | None = None) -> None:
+    Path(path).write_text(report(timeline, aside), encoding="utf-8")
+
+
+def report(timeline: Timeline, aside: Aside | None = None) -> str:
+    """Return a page that needs no other file, and that a browser lets fetch nothing."""
+    story, data = content(timeline, aside or Aside(), live=False)
+    scripts = [plotly_script(), _asset("page.js")]
+    return _TEMPLATES.get_template("page.html").render(
+        title=f"{timeline.monitor.name}: drift report",
+        policy=f"script-src {' '.join(map(_digest, scripts))}",
+        css=_asset("page.css"),
+        story=story,
+        # Only numbers and base64, so nothing in it can end the element.
+        data=orjson.dumps(data).decode(),
+        scripts=scripts,
+        monitors=None,
+    )
+
+
+def live_shell(monitors: Sequence[str], chosen: str) -> str:
+    """Return a page that fetches `live/plotly.js`, and its `content` from `live/data`."""
+    script = _asset("page.js")
+    return _TEMPLATES.get_template("page.html").render(
+        title=f"{chosen}: live drift",
+        policy=f"script-src 'self' {_digest(script)}; connect-src 'self'",
+        css=_asset("page.css"),
+        scripts=[script],
+        monitors=monitors,
+        chosen=chosen,
+    )
+
+
+def content(timeline: Timeline, aside: Aside, *, live: bool) -> tuple[str, Json]:
+    """Return the HTML that comes before the figures, and the figures' data."""
+    story, trends = Story(timeline, live=live), Trends(timeline)
+    points, window = timeline.points, timeline.monitor.window
+    shown = [points[at].window for at in trends.axis.shown]
+    ends = list(dict.fromkeys(map(wording.dated_name, shown[:1] + shown[-1:])))
+    size = format_duration(window.every) if window.every else wording.count(window.rows or 0, "row")
+    text = _TEMPLATES.get_template("story.html").render(
+        story=story,
+        aside=aside,
+        monitor=timeline.monitor.name,
+        scope=[
+            f"windows of {size}",
+            wording.count(sum(point.window.rows for point in points), "row"),
+            wording.count(len(timeline.monitor.input.features), "feature"),
+            *["times in UTC"] * any(each.start for each in shown),
+        ],
+        ends=ends,
+        strays=wording.count(len(points) - len(shown), "window") * (len(points) > len(shown)),
+    )
+    faulty = timeline.between(*aside.faulty) if aside.faulty else range(0)
+    return text, pack(timeline, trends, trends.all(), story, faulty)
+
+
+@cache
+def plotly_script() -> str:
+    return files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8")
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath("assets", name).read_text("utf-8")
+
+
+def _digest(script: str) -> str:
+    return f"'sha256-{b64encode(sha256(script.encode()).digest()).decode()}'"

@@ -1,0 +1,138 @@
+"""The data behind a page's figures, packed so that a long, wide backtest makes a small file."""
+
+import zlib
+from base64 import b64encode
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from streamdrift.records.measures import Finding
+from streamdrift.report import closeups, wording
+from streamdrift.report.story import Story, facts, sentence
+from streamdrift.report.style import Json
+from streamdrift.report.timeline import Point, Timeline, key
+from streamdrift.report.trends import ROW_HEIGHT, Trends
+
+# With plotly's 4.7 MB and the page's text, this keeps a report under 15 MB.
+_BUDGET = 9_500_000
+
+# Histograms are kept as the roots of their shares, where sampling noise is the same in every bin,
+# in the most steps that fit the budget. The first is exact to the eye and to a tooltip.
+_STEPS = (65_535, 255, 180, 127, 90, 63, 45, 31)
+
+# A cell packs a feature's distance or missing rate in thousandths, and whether it was flagged.
+_UNKNOWN = 1_023
+_FLAGGED = 1_024
+
+
+def pack(timeline: Timeline, trends: Trends, figures: Json, story: Story, marked: range) -> Json:
+    """Return what `page.js` unpacks. `marked` is the windows of an injected fault."""
+    points, axis = timeline.points, trends.axis
+    pairs = _Pairs()
+
+    def window(point: Point) -> Json:
+        findings = [
+            [sentence(each), story.subject(each), pairs.number(each), _table(each)]
+            for each in point.findings
+        ]
+        segments = [name for name, each in point.segments.items() if each.status == "drift"]
+        told = facts(point, timeline.portrait)
+        return {
+            "key": key(point.window),
+            "name": wording.dated_name(point.window),
+            "status": point.status,
+            "final": point.final,
+            "facts": told + [("Drifting segments", wording.listing(segments))] * bool(segments),
+            "findings": findings,
+        }
+
+    def span(places: range) -> list[float]:
+        return [axis.x[places[0]] - axis.width / 2, axis.x[places[-1]] + axis.width / 2]
+
+    overview = {
+        "figures": figures,
+        "windows": list(map(window, points)),
+        "pairs": pairs.figures,
+        "x": axis.x,
+        "timed": axis.timed,
+        "focus": story.focus,
+        "fault": span(marked) if marked else None,
+        "names": timeline.names,
+        "ranking": trends.ranking(),
+        "rowHeight": ROW_HEIGHT,
+        "distributions": [
+            closeups.distribution(profile, np.zeros(len(profile.shares)))
+            for profile in timeline.profiles
+        ],
+    }
+    packed = {"overview": _squeeze(_to_json(overview), zlib.Z_DEFAULT_STRATEGY), **_cells(points)}
+    room = _BUDGET - sum(map(len, packed.values()))
+    total = timeline.bins[-1].stop
+    counts = np.array([point.counts for point in points]).reshape(-1, total)
+    shares = [_shares(counts[:, at], room * (at.stop - at.start) // total) for at in timeline.bins]
+    return {**packed, "shares": shares}
+
+
+class _Pairs:
+    """One figure for each pair of features, into which the page puts a window's table."""
+
+    def __init__(self) -> None:
+        self.figures: list[Json] = []
+        self._numbers: dict[bytes, int] = {}
+
+    def number(self, finding: Finding) -> int | None:
+        table = finding.pair
+        if table is None:
+            return None
+        identity = orjson.dumps([finding.features, table.rows, table.columns, table.reference])
+        if identity not in self._numbers:
+            self._numbers[identity] = len(self.figures)
+            self.figures.append(closeups.pair(finding.features, table))
+        return self._numbers[identity]
+
+
+def _table(finding: Finding) -> NDArray[np.int64] | None:
+    """In thousandths, which are short to write."""
+    if finding.pair is None:
+        return None
+    return np.asarray(np.rint(np.multiply(finding.pair.window, 1000)), np.int64)
+
+
+def _cells(points: list[Point]) -> dict[str, str]:
+    def thousandths(values: list[NDArray[np.float32]]) -> NDArray[np.uint16]:
+        return np.nan_to_num(np.rint(np.multiply(values, 1000)), nan=_UNKNOWN).astype(np.uint16)
+
+    flagged = np.array([point.flagged for point in points], np.uint16)
+    distance = thousandths([point.distance for point in points]) + _FLAGGED * flagged
+    missing = thousandths([point.missing for point in points])
+    return {"distance": _planes(distance.T), "missing": _planes(missing.T)}
+
+
+def _shares(counts: NDArray[np.float32], room: int) -> Json:
+    """Pack one feature's histograms, by bin and then by window, as steps from each bin's median."""
+    roots = np.sqrt(counts / counts.sum(1, keepdims=True).clip(min=1)).T
+    middle = np.median(roots, axis=1, keepdims=True) if roots.size else roots[:, :1]
+    for steps in _STEPS[0 if 2 * roots.size < room else 1 :]:
+        base = np.rint(middle * steps).astype(np.int64)
+        data = _planes((np.rint(roots * steps).astype(np.int64) - base) % (steps + 1))
+        if len(data) <= room:
+            break
+    return {"steps": steps, "base": base.ravel().tolist(), "data": data}
+
+
+def _planes(numbers: NDArray[np.integer[Any]]) -> str:
+    """Pack 16-bit numbers as all their low bytes, then their high bytes if any is set."""
+    low, high = numbers.astype(np.uint8), (numbers >> 8).astype(np.uint8)
+    return _squeeze(low.tobytes() + (high.tobytes() if high.any() else b""), zlib.Z_RLE)
+
+
+def _squeeze(data: bytes, strategy: int) -> str:
+    compressor = zlib.compressobj(strategy=strategy)
+    return b64encode(compressor.compress(data) + compressor.flush()).decode()
+
+
+def _to_json(value: Json) -> bytes:
+    # orjson writes contiguous arrays itself, and hands over the others.
+    return orjson.dumps(value, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)

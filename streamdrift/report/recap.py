@@ -1,0 +1,78 @@
+"""What a run of results and alerts comes to: its incidents, and whether the data drifted."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from streamdrift.config import Monitor
+from streamdrift.records.events import Alert, Window
+from streamdrift.records.measures import Status
+from streamdrift.report import wording
+
+# Windows that drift at this multiple of the false-alarm rate are no chance, even if none is
+# followed by another.
+_BEYOND_CHANCE = 5
+
+
+@dataclass(frozen=True)
+class Aside:
+    """What a backtest knows beyond its results and alerts."""
+
+    accounting: str = ""
+    fault: Sequence[str] = ()
+    """What was injected, and what came of it."""
+    faulty: tuple[Window, Window] | None = None
+    """The first and last windows that the fault touched."""
+
+
+@dataclass(frozen=True)
+class Incident:
+    fired: Alert
+    resolved: Alert | None = None
+
+    @property
+    def period(self) -> str:
+        start = wording.dated_name(self.fired.window)
+        if self.resolved is None:
+            return f"fired at {start}, still firing"
+        return f"fired at {start}, resolved at {wording.name(self.resolved.window)}"
+
+
+@dataclass
+class Recap:
+    monitor: Monitor
+    statuses: Counter[Status] = field(default_factory=Counter)
+    incidents: dict[str, Incident] = field(default_factory=dict)
+    """By id, in the order in which they fired."""
+
+    def note(self, alert: Alert) -> None:
+        if alert.state == "firing":
+            self.incidents[alert.incident] = Incident(alert)
+        elif known := self.incidents.get(alert.incident):
+            self.incidents[alert.incident] = replace(known, resolved=alert)
+
+    @property
+    def judged(self) -> int:
+        return self.statuses["ok"] + self.statuses["drift"]
+
+    @property
+    def drifted(self) -> bool:
+        """Did drift raise an alert, or flag more windows than false alarms can explain?
+
+        One flagged window is not enough, since a long calm run is expected to have some.
+        """
+        chance = _BEYOND_CHANCE * self.monitor.thresholds.false_alarm_rate * self.judged
+        return self.statuses["drift"] > min(chance, self.judged / 2) or any(
+            each.fired.kind in ("drift", "slow_drift") for each in self.incidents.values()
+        )
+
+    @property
+    def headline(self) -> str:
+        flagged, windows = self.statuses["drift"], wording.count(self.judged, "window")
+        if not self.judged:
+            return "Too few rows to judge" if self.statuses.total() else "No results yet"
+        if self.drifted:
+            return f"Drift in {flagged:,} of {windows}" if flagged else f"Slow drift over {windows}"
+        if flagged:
+            return f"No lasting drift: {flagged:,} of {windows} flagged, as chance allows"
+        return f"No drift in {windows}"

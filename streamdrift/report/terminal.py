@@ -1,0 +1,109 @@
+"""A backtest as lines of text: a table of its windows, then its incidents."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from click import style
+
+from streamdrift.records.events import Result
+from streamdrift.records.measures import ReconstructionError, Shift, Status
+from streamdrift.records.text import printable
+from streamdrift.report import wording
+from streamdrift.report.recap import Recap
+
+# A longer table gives each line to a stretch of windows.
+_MOST_LINES = 100
+_STRETCHES = 40
+_MOST_INCIDENTS = 10
+
+_HEADINGS = ("Window", "Rows", "Verdict", "Error", "Shift", "Effect", "Moved")
+_RIGHT_ALIGNED = {"Rows", "Error", "Shift", "Effect"}
+_VERDICTS: dict[Status, str] = {"ok": "ok", "drift": "drift", "insufficient_data": "too few"}
+
+
+@dataclass(frozen=True, slots=True)
+class _Row:
+    name: str
+    rows: int
+    status: Status
+    gravity: tuple[bool, float]
+    measures: tuple[str, str, str, str]
+
+
+class Listing:
+    """`width` is the terminal's, or None for a pipe, where no line is cut."""
+
+    def __init__(self, width: int | None, whole: bool) -> None:
+        self._width = width
+        self._whole = whole
+        self._rows: list[_Row] = []
+
+    def add(self, result: Result) -> None:
+        error, shift = result.reconstruction_error, result.shift
+        if result.status == "insufficient_data":
+            error, shift = ReconstructionError(), Shift()
+        moved = dict.fromkeys(name for each in result.findings for name in each.features)
+        measures = (
+            "" if error.value is None else f"{error.value:#.4g}{'*' if error.alert else ' '}",
+            "" if shift.magnitude is None else f"{shift.magnitude:.1%}",
+            "" if shift.directional_effect is None else f"{shift.directional_effect:+z.1%}",
+            printable(", ".join(list(moved)[:3]) + f" +{len(moved) - 3}" * (len(moved) > 3)),
+        )
+        name = wording.name(result.window).removeprefix("window ")
+        gravity = result.status == "drift", shift.magnitude or 0
+        self._rows.append(_Row(name, result.window.rows, result.status, gravity, measures))
+
+    def table(self) -> Iterator[str]:
+        rows = self._rows
+        size = 1 if self._whole or len(rows) <= _MOST_LINES else -(-len(rows) // _STRETCHES)
+        stretches = [rows[at : at + size] for at in range(0, len(rows), size)]
+        body = [_cells(stretch, size > 1) for stretch in stretches]
+        columns = [each for each in zip(_HEADINGS, *body, strict=True) if any(each[1:])]
+        head, *lines = zip(*map(_align, columns), strict=True)
+        yield style(self._cut("  ".join(head)), bold=True)
+        for cells, stretch in zip(lines, stretches, strict=True):
+            drifted = any(row.status == "drift" for row in stretch)
+            yield style(self._cut("  ".join(cells)), fg="red" if drifted else None)
+        notes = ["* Reconstruction error outside its band."] * any("*" in each[3] for each in body)
+        if size > 1:
+            notes.append(f"A line covers {size:,} windows and shows the worst. --all lists each.")
+        yield from (style(note, dim=True) for note in notes)
+
+    def incidents(self, recap: Recap) -> Iterator[str]:
+        incidents = list(recap.incidents.values())
+        shown = incidents if self._whole else incidents[:_MOST_INCIDENTS]
+        for incident in shown:
+            fired = incident.fired
+            title = f"{wording.KINDS[fired.kind]} ({fired.severity}) {incident.period}"
+            yield from (style(line, bold=True) for line in self.wrap(title))
+            for message in [each.message for each in fired.findings] or [fired.summary]:
+                yield from self.wrap(message, "  - ")
+        if len(shown) < len(incidents):
+            yield f"And {len(incidents) - len(shown):,} more incidents. --all lists each."
+
+    def wrap(self, text: str, bullet: str = "") -> list[str]:
+        if self._width is None:
+            return [bullet + printable(text)]
+        hanging = " " * (len(bullet) or 2)
+        line = bullet + printable(text)
+        return textwrap.wrap(line, self._width, subsequent_indent=hanging, break_on_hyphens=False)
+
+    def _cut(self, line: str) -> str:
+        line = line.rstrip()
+        fits = self._width is None or len(line) <= self._width
+        return line if fits else f"{line[: (self._width or 0) - 1]}…"
+
+
+def _cells(stretch: Sequence[_Row], counted: bool) -> tuple[str, ...]:
+    worst = max(stretch, key=lambda row: (row.gravity, row.status == "ok"))
+    verdict = _VERDICTS[worst.status]
+    if counted and worst.status == "drift":
+        verdict = f"{sum(row.status == 'drift' for row in stretch):,} drift"
+    return stretch[0].name, f"{sum(row.rows for row in stretch):,}", verdict, *worst.measures
+
+
+def _align(column: Sequence[str]) -> list[str]:
+    width = max(map(len, column))
+    pad = str.rjust if column[0] in _RIGHT_ALIGNED else str.ljust
+    return [pad(cell, width) for cell in column]
