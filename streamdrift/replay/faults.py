@@ -1,0 +1,203 @@
+"""Faults to inject into a backtest, to learn what a monitor would have caught."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from math import isfinite
+from typing import Literal, get_args
+
+import numpy as np
+import polars as pl
+
+from streamdrift.errors import ConfigError, suggest
+from streamdrift.records.batch import Batch, Flags, Floats, Ints
+from streamdrift.records.events import to_microseconds
+from streamdrift.records.profile import Profile
+from streamdrift.reference import Reference
+from streamdrift.replay.source import Source
+from streamdrift.windows.cutting import group, number
+
+Kind = Literal["shift", "scale", "nulls", "frozen", "shuffle"]
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Something that goes wrong with one or more features from `at` on, or `until` it ends.
+
+    Those are event times, or `"row:5000"` or `"window:12"`, counted from 0.
+    """
+
+    kind: Kind
+    features: str | Sequence[str]
+    at: date | str
+    until: date | str | None = None
+    by: float | str | None = None
+    """What `shift` adds (`20`, or `"0.5sd"` in reference deviations), the factor of `scale`, or
+    the value that `frozen` keeps. By default `"1sd"`, 2, and the reference's mean or mode."""
+    share: float = 1.0
+    """The share of rows that it strikes."""
+
+    @property
+    def names(self) -> list[str]:
+        return [self.features] if isinstance(self.features, str) else list(self.features)
+
+
+class Injector:
+    """A replay's `tamper`. What becomes of a row does not depend on its batch, except under
+    `shuffle`, which deals values out among the rows that share a batch and a window.
+    """
+
+    def __init__(self, fault: Fault, source: Source, reference: Reference) -> None:
+        monitor = source.monitor
+        _check(fault, monitor.input.numeric, monitor.input.features)
+        self.fault = fault
+        self.windows: set[int] = set()
+        """The numbers of the windows in which the fault was under way."""
+        self.began: int | None = None
+        """When it began: an event time under time windows, or else a row's number."""
+        self._window = monitor.window
+        self._numeric = len(monitor.input.numeric)
+        self._start = _Moment.parse(fault.at, source)
+        self._stop = None if fault.until is None else _Moment.parse(fault.until, source)
+        stop = self._stop
+        if stop and stop.timed == self._start.timed and stop.value <= self._start.value:
+            raise ConfigError("The fault ends before it begins. Put `until` after `at`.")
+        profiles = reference.portrait().features
+        self._amounts = {
+            monitor.input.features.index(name): _amount(fault, name, profiles[name])
+            for name in fault.names
+        }
+        self._seen = 0
+        self._dealer = np.random.default_rng(0)
+
+    def __call__(self, batch: Batch) -> Batch:
+        rows = np.arange(self._seen, self._seen + len(batch))
+        _, windows = number(batch, self._window, self._seen)
+        self._seen += len(batch)
+        during = self._start.reached(batch, rows)
+        if self._stop is not None:
+            during &= ~self._stop.reached(batch, rows)
+        if not during.any():
+            return batch
+        self._note(batch, rows, windows, during)
+        if self.fault.share < 1:
+            during &= self._lots(batch, rows) < self.fault.share
+        struck = np.flatnonzero(during)
+        donors = struck.copy()
+        if self.fault.kind == "shuffle":
+            for _, places in group(windows[struck]):
+                donors[places] = self._dealer.permutation(struck[places])
+        return self._strike(batch, struck, donors)
+
+    def _note(self, batch: Batch, rows: Ints, windows: Ints, during: Flags) -> None:
+        self.windows.update(np.unique(windows[during]).tolist())
+        every = self._window.every
+        if every is None or batch.time is None:
+            began = int(rows[during][0])
+        elif self._start.timed:
+            began = max(self._start.value, int(windows[during].min()) * every)
+        else:
+            began = int(batch.time[during].min())
+        self.began = began if self.began is None else min(self.began, began)
+
+    def _lots(self, batch: Batch, rows: Ints) -> Floats:
+        """Draw a number in [0, 1) for each row, from the row itself."""
+        place = batch.time if self._window.every else rows
+        columns = [place, *batch.numeric, *batch.categorical]
+        frame = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
+        return (frame.hash_rows() / 2.0**64).to_numpy()
+
+    def _strike(self, batch: Batch, struck: Ints, donors: Ints) -> Batch:
+        numeric, categorical = batch.numeric.copy(), list(batch.categorical)
+        for feature, amount in self._amounts.items():
+            if feature >= self._numeric:
+                column = categorical[feature - self._numeric]
+                values = column.gather(donors) if self.fault.kind == "shuffle" else amount
+                categorical[feature - self._numeric] = column.clone().scatter(struck, values)
+            elif self.fault.kind == "shift":
+                numeric[feature, struck] += amount
+            elif self.fault.kind == "scale":
+                numeric[feature, struck] *= amount
+            elif self.fault.kind == "shuffle":
+                numeric[feature, struck] = numeric[feature, donors]
+            else:
+                numeric[feature, struck] = amount
+        return replace(batch, numeric=numeric, categorical=tuple(categorical))
+
+
+@dataclass(frozen=True)
+class _Moment:
+    timed: bool
+    value: int
+    """An event time if timed, or else a row's number."""
+
+    @classmethod
+    def parse(cls, moment: date | str, source: Source) -> "_Moment":
+        text = moment.isoformat() if isinstance(moment, date) else str(moment)
+        rows = source.monitor.window.rows
+        counted = re.fullmatch(r"(row|window)[: ] ?(\d{1,12})", text)
+        if counted is None:
+            try:
+                return cls(True, to_microseconds(datetime.fromisoformat(text)))
+            except ValueError:
+                raise ConfigError(
+                    f"{text!r} does not say when the fault strikes. "
+                    "Write a time such as 2026-03-01T09:30, or row:5000, or window:12."
+                ) from None
+        if rows is None and counted[1] == "window":
+            raise ConfigError("Time windows have no numbers. Give the fault a time instead.")
+        if rows is None and source.data is None:
+            raise ConfigError("A topic's rows have no one order. Give the fault a time instead.")
+        return cls(False, int(counted[2]) * (rows if rows and counted[1] == "window" else 1))
+
+    def reached(self, batch: Batch, rows: Ints) -> Flags:
+        if not self.timed:
+            return rows >= self.value
+        if batch.time is None:
+            raise ConfigError(
+                "These rows have no times. Place the fault by count: row:5000, or window:12."
+            )
+        return batch.time >= self.value
+
+
+def _check(fault: Fault, numeric: Sequence[str], features: Sequence[str]) -> None:
+    if fault.kind not in get_args(Kind):
+        raise ConfigError(f"{fault.kind!r} is no fault. Choose from {', '.join(get_args(Kind))}.")
+    if not fault.names:
+        raise ConfigError("The fault needs a feature to strike.")
+    for name in fault.names:
+        if name not in features:
+            raise ConfigError(f"The monitor has no feature {name!r}.{suggest(name, features)}")
+        if name not in numeric and fault.kind in ("shift", "scale"):
+            raise ConfigError(
+                f"Cannot {fault.kind} {name!r}, which is categorical. Try nulls, frozen or shuffle."
+            )
+    if not 0 < fault.share <= 1:
+        raise ConfigError(f"A share of {fault.share} is not above 0 and at most 1.")
+    if fault.by is not None and fault.kind in ("nulls", "shuffle"):
+        raise ConfigError(f"The fault {fault.kind} takes no `by`. For some rows only, use `share`.")
+
+
+def _amount(fault: Fault, name: str, profile: Profile) -> float | str | None:
+    """Return what the fault adds to a feature, multiplies it by, or sets it to."""
+    if fault.kind in ("nulls", "shuffle"):
+        return None
+    if profile.edges is None:
+        return profile.labels[int(np.argmax(profile.shares))] if fault.by is None else str(fault.by)
+    default = {"shift": "1sd", "scale": 2, "frozen": profile.mean or 0}[fault.kind]
+    text, unit = str(default if fault.by is None else fault.by), 1.0
+    if fault.kind == "shift" and text.endswith("sd"):
+        if not profile.deviation:
+            raise ConfigError(
+                f"{name!r} never varies in the reference. Shift it by a plain number."
+            )
+        text, unit = text.removesuffix("sd"), profile.deviation
+    try:
+        amount = float(text) * unit
+    except ValueError:
+        amount = np.nan
+    if not isfinite(amount) or abs(amount) > 1e30:
+        hint = ", or deviations such as 0.5sd" if fault.kind == "shift" else ""
+        raise ConfigError(f"{fault.by!r} is no amount for {name!r}. Write a number{hint}.")
+    return amount
