@@ -1,0 +1,98 @@
+"""The cost of the notebook API and of a large report: `python -m benchmarks.report`."""
+
+import shutil
+import statistics
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from playwright.sync_api import sync_playwright
+
+import streamdrift
+from streamdrift.records.events import Window
+from streamdrift.records.measures import Feature
+from streamdrift.report import Timeline, write_report
+
+
+def noisy_timeline(features, windows):
+    """Real results' shape, with fresh sampling noise in every window, and drift in a tenth."""
+    random = np.random.default_rng(0)
+    names = [f"feature_{number}" for number in range(features)]
+    frame = pl.DataFrame(random.standard_normal((4_000, features)), names)
+    monitor = streamdrift.fit(frame, numeric=names, rows=1_000)
+    (drifted,) = monitor.backtest(frame[:1_000].with_columns(pl.col(names[-3:]) + 1)).results
+    timeline = Timeline(monitor.settings, monitor.reference)
+    shares = np.array([profile.shares for profile in timeline.profiles])
+    for index in range(windows):
+        drifts = index % 100 < 10
+        histograms = random.multinomial(1_000, shares).tolist()
+        distances = random.normal(0.05, 0.01, features).tolist()
+        measured = {
+            name: Feature(drifts and name in names[-3:], 0, jensen_shannon=far, histogram=counts)
+            for name, far, counts in zip(names, distances, histograms, strict=True)
+        }
+        error = replace(drifted.reconstruction_error, value=random.normal(5, 0.1), alert=drifts)
+        timeline.add(
+            replace(
+                drifted,
+                window=Window(None, None, 1_000, index),
+                status="drift" if drifts else "ok",
+                findings=drifted.findings * drifts,
+                reconstruction_error=error,
+                features=measured,
+            )
+        )
+    return timeline
+
+
+def cpu(work, *arguments, **options):
+    began = time.process_time()
+    return work(*arguments, **options), time.process_time() - began
+
+
+def notebook(rows, window):
+    """Return the CPU seconds of each step, on pandas frames of 20 features."""
+    names = [f"x{number}" for number in range(20)]
+    before, after = (
+        pl.DataFrame(np.random.default_rng(seed).standard_normal((rows, 20)), names).to_pandas()
+        for seed in (0, 1)
+    )
+    monitor, fit = cpu(streamdrift.fit, before, numeric=names, rows=window)
+    backtest, judge = cpu(monitor.backtest, after)
+    return fit, judge, cpu(backtest.to_df)[1], cpu(backtest.plot)[1]
+
+
+def seconds_until_usable(path):
+    """From asking for the file until every figure is drawn and a click has been answered."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_context(offline=True).new_page()
+        began = time.perf_counter()
+        page.goto(path.as_uri())
+        page.wait_for_selector("body[data-ready]")
+        name = page.text_content("#window-name")
+        page.dispatch_event("#next", "click")
+        page.locator("#window-name", has_not_text=name).wait_for()
+        return time.perf_counter() - began
+
+
+def main():
+    notebook(1_000, 100)  # Imports are paid for once.
+    for rows, window in ((1_000, 100), (100_000, 2_000), (1_000_000, 10_000)):
+        steps = zip(("fit", "backtest", "to_df", "plot"), notebook(rows, window), strict=True)
+        print(f"{rows:,} rows:", ", ".join(f"{step} {seconds:.2f} s" for step, seconds in steps))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "report.html")
+        _, writing = cpu(write_report, noisy_timeline(100, 10_000), path)
+        usable = statistics.median(seconds_until_usable(path) for _ in range(5))
+        size = path.stat().st_size / 1e6
+    print(
+        f"10,000 windows × 100 features: {size:.1f} MB in {writing:.1f} s, usable in {usable:.1f} s"
+    )
+
+
+if __name__ == "__main__":
+    main()

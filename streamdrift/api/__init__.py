@@ -1,0 +1,1 @@
+"""What notebooks and scripts call. The package itself exports all of it."""

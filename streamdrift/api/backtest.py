@@ -1,0 +1,166 @@
+"""A finished backtest, as tables, figures and a report."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import polars as pl
+from click import unstyle
+
+from streamdrift.api.times import parse_time
+from streamdrift.errors import ConfigError, suggest
+from streamdrift.records.events import Alert, Result, to_datetime
+from streamdrift.reference import Reference
+from streamdrift.replay.experiment import Experiment
+from streamdrift.report import Timeline, closeups, wording, write_report
+from streamdrift.report.export import Table
+from streamdrift.report.outputs import check_outputs
+from streamdrift.report.story import Story
+from streamdrift.report.style import Json, label
+from streamdrift.report.terminal import Listing
+from streamdrift.report.timeline import Point
+from streamdrift.report.trends import Trends
+
+if TYPE_CHECKING:
+    import pandas
+    from plotly.graph_objects import Figure
+
+Trend = Literal["reconstruction", "features", "magnitude", "effects", "performance"]
+
+_TITLES = {
+    "reconstruction": "Reconstruction error",
+    "features": "Distance from the reference (Jensen-Shannon)",
+    "magnitude": "Shift magnitude",
+    "effects": "Effect on the target",
+    "performance": "Performance: estimated (solid) and realized (dotted)",
+}
+
+
+class Backtest:
+    def __init__(
+        self, experiment: Experiment, reference: Reference, inputs: Sequence[Path], pandas: bool
+    ) -> None:
+        self._events = events = list(experiment)
+        self.results = [each for each in events if isinstance(each, Result)]
+        """One for each window, in order."""
+        self.alerts = [each for each in events if isinstance(each, Alert)]
+        """The firing and resolved alerts that a worker would have published."""
+        self.drifted = experiment.recap.drifted
+        """Whether drift raised an alert, or flagged more windows than false alarms explain."""
+        self.accounting = experiment.replay.accounting
+        self.trial = experiment.trial
+        """What came of the fault, if one was injected."""
+        self._recap, self._aside = experiment.recap, experiment.aside()
+        self._reference = reference
+        self._inputs = inputs
+        self._pandas = pandas
+
+    def __repr__(self) -> str:
+        listing = Listing(width=100, whole=False)
+        incidents = map(unstyle, listing.incidents(self._recap))
+        lines = [f"{self._recap.headline}.", *incidents, *self._aside.fault, self._aside.accounting]
+        return "\n".join(lines)
+
+    def to_df(self) -> Any:
+        """Return a row for each window: in pandas if the data came from pandas, else in polars."""
+        return self.to_pandas() if self._pandas else self.to_polars()
+
+    def to_polars(self) -> pl.DataFrame:
+        return self._table.frame()
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        import pandas
+
+        # By way of numpy, since polars' own conversion needs pyarrow.
+        frame = pandas.DataFrame({each.name: each.to_numpy() for each in self.to_polars()})
+        for column in ("start", "end"):
+            frame[column] = frame[column].dt.tz_localize("UTC")
+        return frame
+
+    def export(self, path: str | Path) -> None:
+        """Write the table to a `.csv` or `.parquet` file."""
+        check_outputs(None, [Path(path)], self._inputs)
+        self._table.write(Path(path))
+
+    def report(self, path: str | Path) -> None:
+        """Write the offline HTML report."""
+        check_outputs(Path(path), [], self._inputs)
+        write_report(self._timeline, path, self._aside)
+
+    def plot(self, what: Trend | None = None) -> "Figure":
+        """Return one of the report's figures over time: by default its first."""
+        figures = Trends(self._timeline).all()
+        if not figures:
+            raise ConfigError("There is nothing to plot: no window had enough rows to judge.")
+        if what is not None and what not in figures:
+            raise ConfigError(f"There is no figure {what!r}. Choose from {', '.join(figures)}.")
+        name = next(iter(figures)) if what is None else str(what)
+        return _figure(figures[name], _TITLES[name])
+
+    def plot_distribution(
+        self, feature: str, window: int | str | datetime | None = None
+    ) -> "Figure":
+        """Overlay a feature, or the score, in the reference and in one window.
+
+        `window` is a position in `results`, or a time within it. By default it is the worst.
+        """
+        timeline, point = self._timeline, self._point(window)
+        if feature not in timeline.names:
+            raise ConfigError(f"There is no feature {feature!r}.{suggest(feature, timeline.names)}")
+        number = timeline.names.index(feature)
+        counts = point.counts[timeline.bins[number]].astype(np.float64)
+        figure = closeups.distribution(timeline.profiles[number], counts / max(1, counts.sum()))
+        return _figure(figure, f"{label(feature, 60)}, {wording.name(point.window)}")
+
+    def plot_pair(self, window: int | str | datetime | None = None) -> "Figure":
+        """Show the two features of a window's leading joint finding, before and after."""
+        points = [self._point(window)] if window is not None else self._timeline.points
+        for point in sorted(points, key=lambda each: each.gravity, reverse=True):
+            for finding in point.findings:
+                if finding.pair is not None:
+                    figure = closeups.pair(finding.features, finding.pair)
+                    return _figure(figure, label(finding.message, 100))
+        raise ConfigError("No finding there is about how two features relate.")
+
+    @cached_property
+    def _table(self) -> Table:
+        table = Table(self._recap.monitor.input)
+        for result in self.results:
+            table.add(result)
+        return table
+
+    @cached_property
+    def _timeline(self) -> Timeline:
+        timeline = Timeline(self._recap.monitor, self._reference)
+        for event in self._events:
+            timeline.add(event)
+        return timeline
+
+    def _point(self, window: int | str | datetime | None) -> Point:
+        points = self._timeline.points
+        if window is None:
+            return points[Story(self._timeline, live=False).focus]
+        if not isinstance(window, str | datetime):
+            return points[window]
+        time = to_datetime(parse_time(window))
+        for point in reversed(points):
+            start, end = point.window.start, point.window.end
+            if start and end and start <= time <= end:
+                return point
+        raise ConfigError(f"No window holds the time {window}.")
+
+
+def _figure(figure: Json, title: str) -> "Figure":
+    from plotly.graph_objects import Figure
+
+    layout = figure["layout"]
+    roomier = {
+        "template": "none",
+        "title": {"text": title, "x": 0, "xref": "paper", "y": 1, "pad": {"t": 16}},
+        "height": layout["height"] + 56,
+        "margin": layout["margin"] | {"t": layout["margin"]["t"] + 56},
+    }
+    return Figure(figure["data"], layout | roomier)

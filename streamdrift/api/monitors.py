@@ -1,0 +1,186 @@
+"""Fitting, loading and saving a monitor, and backtesting it."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+
+from streamdrift.api.backtest import Backtest
+from streamdrift.api.times import parse_time
+from streamdrift.config import Monitor, load_monitor, parse_monitor
+from streamdrift.errors import ConfigError
+from streamdrift.records.text import printable
+from streamdrift.reference import Reference
+from streamdrift.replay import Source, Span, read_reference_rows
+from streamdrift.replay.experiment import Experiment
+from streamdrift.replay.faults import Fault
+from streamdrift.replay.overrides import override
+from streamdrift.report import wording
+
+Data = Any
+"""A pandas or polars frame, a path, several paths, or None for the monitor's topic."""
+
+
+@dataclass(frozen=True, repr=False)
+class FittedMonitor:
+    """A monitor's settings with its reference: the very one that a worker uses."""
+
+    settings: Monitor
+    reference: Reference
+    notes: Sequence[str] = ()
+    """What the fit chose, left out and learned."""
+    files: Sequence[Path] = field(default=(), compare=False)
+    """Those it was made from, which no output may replace."""
+
+    def __repr__(self) -> str:
+        features = wording.listing(self.settings.input.features, most=8)
+        notes = (f"- {note}" for note in self.notes)
+        return "\n".join(map(printable, [f"{self.settings.name}: watches {features}.", *notes]))
+
+    def backtest(
+        self,
+        data: Data = None,
+        *,
+        start: date | str | None = None,
+        stop: date | str | None = None,
+        every: str | None = None,
+        rows: int | None = None,
+        thresholds: Mapping[str, object] | None = None,
+        alerts: Mapping[str, object] | None = None,
+        fault: Fault | None = None,
+    ) -> Backtest:
+        """Judge each window of the data, as `streamdrift replay` does.
+
+        `every` or `rows` tries another window. `thresholds` and `alerts` try other values for
+        the keys of those blocks of the monitor file.
+        """
+        changes: dict[str, object] = {"window.every": every, "window.rows": rows}
+        for section, block in (("thresholds", thresholds), ("alerts", alerts)):
+            changes |= {f"{section}.{key}": value for key, value in (block or {}).items()}
+        source = _source(override(self.settings, changes), data, start, stop)
+        experiment = Experiment(source, self.reference, fault)
+        from_pandas = type(data).__module__.startswith("pandas")
+        return Backtest(experiment, self.reference, [*self.files, *_paths(data)], from_pandas)
+
+    def save(self, path: str | Path | None = None) -> Path:
+        """Write the reference, by default where the monitor file says it is. Return its path.
+
+        Given a path that ends in `.yaml`, write a new monitor file there and the reference beside
+        it, for `load` and for the command line.
+        """
+        path = self.settings.reference_path if path is None else Path(path)
+        if path.suffix.lower() not in (".yaml", ".yml"):
+            if any(path.resolve() == each.resolve() for each in self.files):
+                raise ConfigError(f"Cannot write {path}: it is one of the inputs.")
+            self.reference.save(path)
+            return path
+        reference = path.with_suffix(".reference")
+        document = self.settings.model_dump(mode="json", exclude_defaults=True)
+        document["reference"] = reference.name
+        text = yaml.safe_dump(document, sort_keys=False, allow_unicode=True)
+        if path.exists() and path.read_bytes() != text.encode():
+            raise ConfigError(
+                f"{path} exists, and holds other settings or comments. Remove it or choose "
+                "another name. `save()` without a path writes the reference alone."
+            )
+        self.reference.save(reference)
+        path.write_bytes(text.encode())
+        return reference
+
+
+def fit(
+    data: Data = None,
+    monitor_file: str | Path | None = None,
+    *,
+    start: date | str | None = None,
+    stop: date | str | None = None,
+    name: str | None = None,
+    timestamp: str | None = None,
+    numeric: Iterable[str] | None = None,
+    categorical: Iterable[str] | None = None,
+    score: str | None = None,
+    prediction: str | None = None,
+    label: str | None = None,
+    segment_by: str | None = None,
+    every: str | None = None,
+    rows: int | None = None,
+    encoding: Literal["ranks", "standard"] | None = None,
+    rule: Literal["calibrated", "three_sigma"] | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> FittedMonitor:
+    """Learn what normal data looks like, by a monitor file or by keywords named like its keys.
+
+    Without `numeric` and `categorical`, or without `every` and `rows`, they are chosen as
+    `streamdrift init` would. `settings` holds any other keys, in the shape of a monitor file.
+    Nothing is written until `save`.
+    """
+    keywords: dict[str, dict[str, Any]] = {
+        "input": {
+            "timestamp": timestamp,
+            "numeric": _names(numeric),
+            "categorical": _names(categorical),
+            "score": score,
+            "prediction": prediction,
+            "label": label,
+            "segment_by": segment_by,
+        },
+        "window": {"every": every, "rows": rows},
+        "reconstruction": {"encoding": encoding},
+        "thresholds": {"rule": rule},
+    }
+    document: dict[str, Any] = {**(settings or {}), **({"name": name} if name else {})}
+    for section, block in keywords.items():
+        if given := {key: value for key, value in block.items() if value is not None}:
+            document[section] = {**document.get(section, {}), **given}
+    if monitor_file is None:
+        monitor, notes = _complete(document, data)
+    elif document:
+        raise ConfigError("Give either a monitor file or settings as keywords, not both.")
+    else:
+        monitor, notes = load_monitor(monitor_file), []
+
+    batch, reasons = read_reference_rows(_source(monitor, data, start, stop))
+    for reason, times in Counter(reasons).most_common(3):
+        notes.append(f"Left out {wording.count(times, 'record')}: {reason}")
+
+    from streamdrift.reference import fitting  # Slow to import, and `load` has no need of it.
+
+    reference = fitting.fit(monitor, batch)
+    files = [*_paths(monitor_file), *_paths(data)]
+    return FittedMonitor(monitor, reference, [*notes, *reference.notes], files)
+
+
+def load(monitor_file: str | Path) -> FittedMonitor:
+    """Read a monitor file and the reference that it names."""
+    monitor = load_monitor(monitor_file)
+    reference = Reference.load(monitor.reference_path)
+    reference.check(monitor)
+    return FittedMonitor(monitor, reference, reference.notes, [Path(monitor_file)])
+
+
+def _complete(document: dict[str, Any], data: Data) -> tuple[Monitor, list[str]]:
+    return parse_monitor({"name": "monitor", **document}, source="fit"), []
+
+
+def _names(names: Iterable[str] | None) -> list[str] | None:
+    return None if names is None else [names] if isinstance(names, str) else list(names)
+
+
+def _paths(data: Data) -> list[Path]:
+    if isinstance(data, str | os.PathLike):
+        return [Path(data)]
+    return (
+        [path for each in data for path in _paths(each)] if isinstance(data, list | tuple) else []
+    )
+
+
+def _source(
+    monitor: Monitor, data: Data, start: date | str | None, stop: date | str | None
+) -> Source:
+    span = Span(*(None if each is None else parse_time(each) for each in (start, stop)))
+    return Source(monitor, _paths(data) or data, span)

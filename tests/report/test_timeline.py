@@ -1,0 +1,70 @@
+from collections import Counter
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+
+from streamdrift.report import Timeline, wording
+from streamdrift.report.recap import Recap
+from streamdrift.report.story import Story
+
+
+@pytest.fixture
+def timeline(monitor):
+    return Timeline(monitor.settings, monitor.reference, limit=10)
+
+
+def test_the_highest_revision_holds_in_any_order(timeline, backtest):
+    final = backtest.results[0]
+    provisional = replace(final, revision=final.revision - 1, final=False, status="drift")
+    for result in (provisional, final, provisional, final):
+        timeline.add(result)
+    assert [(point.final, point.status) for point in timeline.points] == [(True, "ok")]
+    assert timeline.recap.statuses == {"ok": 1}
+
+
+def test_a_limit_keeps_the_latest_windows_and_what_still_fires(timeline, backtest):
+    for result in reversed(backtest.results):
+        timeline.add(result)
+    fired, resolved = backtest.alerts[:2]
+    timeline.add(fired)
+    for number in range(30):
+        timeline.add(replace(fired, incident=str(number)))
+        timeline.add(replace(resolved, incident=str(number)))
+    latest = backtest.results[-10:]
+    assert [point.window for point in timeline.points] == [result.window for result in latest]
+    assert timeline.recap.statuses == Counter(result.status for result in latest)
+    assert list(timeline.recap.incidents) == [fired.incident, *map(str, range(21, 30))]
+
+
+def test_results_from_before_a_refit_or_another_window_are_left_out(timeline, backtest):
+    result = backtest.results[0]
+    longer = replace(result.window, end=result.window.end + timedelta(hours=1))
+    timeline.add(replace(result, reference="another"))
+    timeline.add(replace(result, window=longer))
+    assert timeline.points == []
+
+
+def test_a_live_verdict_is_about_now(timeline, backtest):
+    fired, resolved = backtest.alerts[:2]
+    for event in (*backtest.results[:32], fired):
+        timeline.add(event)
+    assert Story(timeline, live=True).headline == "Drift since 2026-03-04 06:00"
+    for event in (*backtest.results[:38], resolved):
+        timeline.add(event)
+    assert Story(timeline, live=True).headline == "No drift now"
+    assert Story(timeline, live=False).headline == "Drift in 6 of 10 windows"
+
+
+@pytest.mark.parametrize(
+    ("calm", "flagged", "drifted"), [(0, 1, True), (9, 1, True), (712, 8, False), (80, 20, True)]
+)
+def test_windows_without_an_alert_are_drift_only_beyond_chance(monitor, calm, flagged, drifted):
+    assert Recap(monitor.settings, Counter(ok=calm, drift=flagged)).drifted is drifted
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"), [(0.25, "250 ms"), (5_400, "1 h 30 min"), (86_401, "1 d"), (0, "0 s")]
+)
+def test_durations_take_their_two_largest_units(seconds, text):
+    assert wording.duration(timedelta(seconds=seconds)) == text
