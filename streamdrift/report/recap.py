@@ -46,9 +46,10 @@ class Recap:
     """By id, in the order in which they fired."""
 
     def note(self, alert: Alert) -> None:
+        known = self.incidents.get(alert.incident)
         if alert.state == "firing":
-            self.incidents[alert.incident] = Incident(alert)
-        elif known := self.incidents.get(alert.incident):
+            self.incidents[alert.incident] = Incident(known.fired if known else alert)
+        elif known:
             self.incidents[alert.incident] = replace(known, resolved=alert)
 
     @property
