@@ -193,7 +193,14 @@ class Story:
         return [Lead(text, peak, None)]
 
     def _worst(self, places: Sequence[int]) -> int:
-        return max(places, key=lambda at: self._points[at].gravity)
+        """A scrap of a window, as at the end of a file, always looks far off, so it ranks lower."""
+        scrap = np.median([self._points[at].window.rows for at in places]) / 4
+
+        def rank(at: int) -> tuple[bool, bool, float]:
+            drifted, magnitude = self._points[at].gravity
+            return drifted, self._points[at].window.rows > scrap, magnitude
+
+        return max(places, key=rank)
 
 
 def _weight(chapter: Chapter) -> tuple[int, int]:
