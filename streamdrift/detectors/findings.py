@@ -130,7 +130,7 @@ class Explainer:
     def _failed(self, kind: Kind) -> Ints:
         """Return a family's failed tests, the strongest first."""
         at, strength = self._battery.at[kind], self._reading.strength
-        failed = np.flatnonzero(strength[at] > 1) + at.start
+        failed: Ints = np.flatnonzero(strength[at] > 1) + at.start
         return failed[np.argsort(-strength[failed], kind="stable")]
 
     def _list(self, features: tuple[int, ...]) -> str:

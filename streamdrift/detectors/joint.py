@@ -55,7 +55,7 @@ class Correlations:
 class Directions:
     """Shifts too small in any one feature: along a kept component, or in a feature given the rest.
 
-    The reconstruction error sees neither a shift within the kept components nor a small one outside.
+    The reconstruction error is blind to the first, and slow to see the second.
     """
 
     kind: Kind = "linear"

@@ -110,7 +110,7 @@ def _indicators(shares: Floats, rows: Ints) -> Tests:
 
 
 def _runs(layout: Layout, counts: Ints) -> Iterator[tuple[int, int, int, bool]]:
-    """Yield each test's feature, its first bin, the bin after its last, and whether it is foreign."""
+    """Yield each test's feature, its first bin, the bin after its last, and if it is foreign."""
     numeric = len(layout.numbers)
     quantiles = coarsen(counts[:numeric], numeric, _QUANTILES)
     for feature, edges in enumerate(layout.numbers.edges):

@@ -141,7 +141,7 @@ class Marginals:
 
     def _tests(self, kind: Kind, feature: int) -> Ints:
         at = self._battery.at[kind]
-        return np.flatnonzero(self._battery.features[0, at] == feature) + at.start
+        return np.arange(at.start, at.stop)[self._battery.features[0, at] == feature]
 
     def _rose(self, test: int) -> bool:
         return bool(self._reading.means[test] > self._reading.expected[test])

@@ -16,6 +16,7 @@ import numpy as np
 from scipy import special
 
 from streamdrift.records.batch import Floats, Ints
+from streamdrift.sketches.bins import Singles
 
 Kind = Literal[
     "location",
@@ -82,7 +83,7 @@ class Rule:
         return np.where(rows >= FEWEST_ROWS, limits, np.inf)
 
 
-def moments(deviations: Floats, shares: Floats | None = None) -> tuple[Floats, Floats]:
+def moments(deviations: Floats | Singles, shares: Floats | None = None) -> tuple[Floats, Floats]:
     """Return each row's variance and skew, from its deviations from the mean and their shares."""
     size = np.abs(deviations)
     squares = size * size / deviations.shape[-1] if shares is None else size * size * shares

@@ -122,7 +122,8 @@ class Tables:
         """The cells of each table that could hold a row, less one."""
         square = self.shares.reshape(-1, SIDE, SIDE)
         cells = square.any(axis=1).sum(axis=1) * square.any(axis=2).sum(axis=1)
-        return np.maximum(cells - 1.0, 1)
+        freedom: Floats = np.maximum(cells - 1.0, 1)
+        return freedom
 
     def noise(self, rows: Floats) -> Floats:
         """Return the distance that sampling alone gives each pair, in windows of these rows."""

@@ -39,11 +39,11 @@ class Bands:
         return max(self.error_reach * self._stretch(window, rows), _ROUNDING)
 
     def distance_limits(self, window: Windowing, rows: int) -> Floats:
-        limits = (self.distances + self.distance_reach) * self._stretch(window, rows)
-        return np.maximum(limits, _ROUNDING**0.5)  # A square root magnifies rounding.
+        limits: Floats = (self.distances + self.distance_reach) * self._stretch(window, rows)
+        return limits.clip(_ROUNDING**0.5)  # A square root magnifies rounding.
 
     def _stretch(self, window: Windowing, rows: int) -> float:
-        """Return how much wider the bands must be for windows that are cut smaller than their own."""
+        """Return how much wider the bands must be for windows cut smaller than their own."""
         if (window.every, window.rows) == (self.every, self.window_rows):
             return 1.0
         return float(np.sqrt(max(self.rows / rows, 1)))

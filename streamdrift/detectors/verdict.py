@@ -158,7 +158,8 @@ class Jury:
             int(at) for at in np.argsort(-shares, kind="stable")[:3] if shares[at] >= _LEADING_SHARE
         ]
         value, lower, upper = figures(error.value, error.lower, error.upper)
-        message = f"reconstruction error {'rose' if rose else 'fell'} to {value}, outside {lower} to {upper}"
+        moved = "rose" if rose else "fell"
+        message = f"reconstruction error {moved} to {value}, outside {lower} to {upper}"
         if leading:
             parts = [f"{self._names[at]} ({100 * shares[at]:.0f} %)" for at in leading]
             message += f", most from {listing(parts)}"
@@ -183,8 +184,10 @@ class Jury:
             shares: list[list[float]] = (rows / max(rows.sum(), 1)).round(5).tolist()
             return shares
 
-        labels = [reference.histograms.labels(at, cells[at]) for at in (first, second)]
-        return PairTable(*labels, table(reference.sample, None), table(sample.bins, sample.weights))
+        down, across = (reference.histograms.labels(at, cells[at]) for at in (first, second))
+        return PairTable(
+            down, across, table(reference.sample, None), table(sample.bins, sample.weights)
+        )
 
     def _examiner(self, geometry: Geometry, baseline: Baseline, part: float) -> Examiner:
         battery = Battery(self._reference.encoder.layout, geometry, baseline.sketch)

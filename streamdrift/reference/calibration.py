@@ -52,7 +52,8 @@ def calibrate(
     means = battery.measure(held_out)[0]
     baseline = Baseline(sketch, means, tests, np.zeros(len(means)), 0, None)
     if part.periods is None:
-        return baseline, Course(*np.empty((2, 0, len(means))), np.empty((0, len(part.numbers))))
+        nothing = np.empty((0, len(means)))
+        return baseline, Course(nothing, nothing, np.empty((0, len(part.numbers))))
 
     chosen = part.periods.chosen(min(_MOST_WINDOWS, max(_MOST_READINGS // len(means), 60)))
     readings, rows = np.empty((2, len(chosen), len(means)))

@@ -87,9 +87,9 @@ def fit_geometry(
         rows = slice(start, start + EXACT_ROWS)
         scores[:, rows] = scoring.scores(bins[:, rows], keys[rows])
 
-    varying = normal.any(axis=1)
+    varying = np.flatnonzero(normal.any(axis=1))
     # With every component kept there would be no error to follow.
-    components = fit_components(scores, most=max(int(varying.sum()) - 1, 1))
+    components = fit_components(scores, most=max(len(varying) - 1, 1))
     axes, variances, kept = components
     covariance = (axes.T * variances) @ axes
     projection = components.projection
@@ -128,8 +128,8 @@ def correlations(covariance: Reals) -> Floats:
     return np.asarray(covariance / np.outer(deviation, deviation), np.float64)
 
 
-def _strongest_pairs(covariance: Floats, varying: np.typing.NDArray[np.bool_], most: int) -> Ints:
-    pairs = np.array(np.nonzero(np.triu(np.outer(varying, varying), 1)))
+def _strongest_pairs(covariance: Floats, varying: Ints, most: int) -> Ints:
+    pairs = varying[np.array(np.triu_indices(len(varying), 1))]
     strongest = np.argsort(-np.abs(correlations(covariance)[*pairs]), kind="stable")[:most]
     return np.ascontiguousarray(pairs[:, np.sort(strongest)])
 

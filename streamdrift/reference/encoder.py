@@ -68,8 +68,10 @@ class Segmentation:
     categories: Categories
 
     def place(self, values: pl.Series) -> Bins:
-        named = self.categories.place(values) - np.uint8(FIRST_CATEGORY)  # The rest wrap round.
-        return np.minimum(named, len(self.categories.names))
+        named: Bins = self.categories.place(values) - np.uint8(
+            FIRST_CATEGORY
+        )  # The rest wrap round.
+        return named.clip(0, len(self.categories.names))
 
 
 @dataclass(frozen=True)

@@ -200,10 +200,12 @@ def _apply(
     outcomes = tally(concept, probability, batch.score, batch.prediction, batch.label)
     known = ~np.isnan(probability)
     sums, rows = (
-        np.array([np.bincount(row, weights, BINS) for row in placed.bins])
+        np.array([np.bincount(row, weights, BINS) for row in placed.bins], np.float64)
         for weights in (np.nan_to_num(probability), known.astype(np.float64))
     )
-    concepts = Concepts(sums, rows, np.bincount(by_score, probability[scored], SCORE_BINS))
+    concepts = Concepts(
+        sums, rows, np.bincount(by_score, probability[scored], SCORE_BINS).astype(np.float64)
+    )
     return probability, concepts, replace(totals, outcomes=outcomes)
 
 

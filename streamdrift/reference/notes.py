@@ -44,7 +44,10 @@ def on_encoding(monitor: Monitor, encoder: Encoder, baseline: Baseline) -> Itera
     projection = (encoder.standard or encoder.geometry).projection
     features = len(source.features)
     yield f"The reconstruction keeps {features - len(projection.dropped)} of {features} components."
-    if constant := _names(monitor, ~encoder.geometry.scoring.normal.any(axis=1)):
+    normal = encoder.geometry.scoring.normal
+    if constant := [
+        name for name, row in zip(source.features, normal, strict=True) if not row.any()
+    ]:
         yield f"Constant, so that any other value is a change: {listing(constant)}."
     missing = 1 - sketch.present / sketch.rows
     if missing.any():
@@ -59,7 +62,7 @@ def on_encoding(monitor: Monitor, encoder: Encoder, baseline: Baseline) -> Itera
             )
     if (concept := encoder.concept) is not None:
         if source.score is None:
-            yield f"Effects on the target come from a model of {source.label}, fitted on these rows."
+            yield f"Effects on the target come from a model of {source.label}, fitted here."
         elif concept.calibration is not None:
             yield f"{source.score} is calibrated on {source.label}, which improves it."
         else:
@@ -106,7 +109,3 @@ def _drifts(shifts: Floats, rows: Floats) -> Flags:
     change = np.abs(means[1] - means[0])
     drifts: Flags = change > np.maximum(_DRIFT_EVIDENCE * np.sqrt(sum(errors)), _DRIFT_SIZE)
     return drifts
-
-
-def _names(monitor: Monitor, chosen: Flags) -> list[str]:
-    return [monitor.input.features[at] for at in np.flatnonzero(chosen)]

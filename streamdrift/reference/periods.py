@@ -24,7 +24,7 @@ class Periods:
 
     @classmethod
     def cut(cls, window: Windowing, rows: int, time: Ints | None) -> Self | None:
-        """Cut rows as the monitor does. Time windows need ascending times, and give None without."""
+        """Cut rows as the monitor does. Time windows need ascending times, or give None."""
         if window.rows is not None:
             return cls(np.r_[0 : rows : window.rows, rows])
         if time is None or window.every is None:
@@ -67,7 +67,7 @@ class Periods:
         if len(filled) <= most:
             return filled
         earlier = np.random.default_rng(0).choice(filled[: -(most // 2)], most // 2, replace=False)
-        return np.r_[np.sort(earlier), filled[-(most // 2) :]]
+        return np.concatenate([np.sort(earlier), filled[-(most // 2) :]])
 
     def spread(self, most: int) -> Ints:
         """Return at most `most` periods with rows, from all along."""

@@ -1,6 +1,7 @@
 """A reference's portrait: what figures draw of it."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -78,7 +79,7 @@ def _score(counts: Ints, concept_sums: Floats) -> Profile | None:
     if not counts.any():
         return None
     edges = np.arange(SCORE_BINS + 1) / SCORE_BINS
-    labels = [f"{low:g} to {high:g}" for low, high in zip(edges, edges[1:], strict=False)]
+    labels = [f"{low:g} to {high:g}" for low, high in pairwise(edges)]
     # Where the reference has no scores, the best guess at the concept is the score itself.
     concept = np.where(counts, concept_sums / counts.clip(1), (edges[:-1] + edges[1:]) / 2)
     return Profile(labels, edges.tolist(), (counts / counts.sum()).tolist(), concept.tolist())
@@ -87,7 +88,8 @@ def _score(counts: Ints, concept_sums: Floats) -> Profile | None:
 def _mean(sums: Floats, rows: Floats) -> Floats:
     """Return the mean in each group, and the overall mean in a group without rows."""
     overall = sums.sum(axis=1, keepdims=True) / rows.sum(axis=1, keepdims=True).clip(1)
-    return np.where(rows > 0, sums / rows.clip(1), overall)
+    means: Floats = np.where(rows > 0, sums / rows.clip(1), overall)
+    return means
 
 
 def _windows(history: History) -> list[tuple[Window, ReconstructionError]]:

@@ -77,7 +77,7 @@ def read(path: Path, kind: type[T]) -> tuple[T, str]:
     _, version, stated = _HEAD.unpack(head)
     if version > FORMAT_VERSION:
         raise InputError(
-            f"A newer streamdrift wrote {path} (format {version}; this one reads {FORMAT_VERSION}). "
+            f"A newer streamdrift wrote {path} (format {version}, not {FORMAT_VERSION}). "
             "Upgrade streamdrift, or run `streamdrift fit` with this version."
         )
     if stated != digest(body).encode():

@@ -14,9 +14,9 @@ def validate(source: Input, batch: Batch) -> None:
             f"The reference has {len(batch)} usable rows, and needs at least {FEWEST_ROWS}. "
             "Fit on a longer period: 30 windows or more is best."
         )
-    empty = [*np.isnan(batch.numeric).all(axis=1)]
-    empty += [values.null_count() == len(batch) for values in batch.categorical]
-    for at in np.flatnonzero(empty):
+    empty = [np.isnan(values).all() for values in batch.numeric]
+    unfilled = [values.null_count() == len(batch) for values in batch.categorical]
+    for at in np.flatnonzero([*empty, *unfilled]):
         name = source.features[at]
         if batch.invalid is not None and batch.invalid[at].any() and name in source.numeric:
             raise InputError(
@@ -37,13 +37,13 @@ def validate(source: Input, batch: Batch) -> None:
                 "but must be a probability between 0 and 1. Name the model's probability of the "
                 "positive class, or list this field under input.numeric instead."
             )
-    for role, name, column in (
+    for role, field, column in (
         ("label", source.label, batch.label),
         ("prediction", source.prediction, batch.prediction),
     ):
-        if name and len(odd := np.setdiff1d(_values(column, role, name), [0, 1])):
+        if field and len(odd := np.setdiff1d(_values(column, role, field), [0, 1])):
             raise InputError(
-                f"The {role} {name!r} is not binary: the reference holds {odd[-1]:g}. "
+                f"The {role} {field!r} is not binary: the reference holds {odd[-1]:g}. "
                 f"Use a field of 0 and 1, or of true and false, or remove input.{role}."
             )
 

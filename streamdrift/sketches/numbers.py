@@ -87,7 +87,9 @@ class NumericBins:
         first, edges, crowding = self._tables
         offsets = np.arange(len(block))[:, None]
         cells = _cell(block, self.median[rows, None]) + offsets * _CELLS
-        index = np.add(first[rows].take(cells, mode="clip"), offsets * BINS, out=cells)
+        index: NDArray[np.intp] = np.add(
+            first[rows].take(cells, mode="clip"), offsets * BINS, out=cells
+        )
         flat = edges[rows].ravel()
         for power in reversed(range(int(crowding[rows].max()).bit_length())):
             step = 1 << power
@@ -118,7 +120,7 @@ def _cell(values: Floats, median: Floats) -> NDArray[np.uint32]:
     distance = np.empty(values.shape, np.float32)
     with np.errstate(over="ignore"):
         np.subtract(values, median, out=distance, casting="same_kind")
-    return distance.view(np.uint32) >> (32 - _CELL_BITS)
+    return distance.view(np.uint32) >> np.uint32(32 - _CELL_BITS)
 
 
 def _cut(ordered: Floats) -> tuple[Floats, Floats]:
@@ -129,8 +131,8 @@ def _cut(ordered: Floats) -> tuple[Floats, Floats]:
     span = high - low or max(abs(low), 1.0)
 
     def margin(value: Floats) -> Floats:
-        rounding = np.minimum(np.abs(value) * _ROUNDING, span * 1e-3)
-        return np.maximum(rounding, 2 * np.spacing(np.abs(value)) + span * 1e-15)
+        rounding: Floats = np.minimum(np.abs(value) * _ROUNDING, span * 1e-3)
+        return rounding.clip(2 * np.spacing(np.abs(value)) + span * 1e-15)
 
     outer = [low - margin(low), high + margin(high)]
     outer += [outer[0] - span / 2, outer[1] + span / 2]

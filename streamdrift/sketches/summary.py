@@ -15,7 +15,7 @@ from streamdrift.sketches.numbers import NUMERIC_BINS
 from streamdrift.sketches.sample import Sample, Sighting, first_sightings
 from streamdrift.sketches.sketch import Sketch
 
-_ADDED = ("sums", "squares", "invalid", "score_counts", "score_sum", "outcomes")
+_ADDED = ("squares", "invalid", "score_counts", "score_sum", "outcomes")
 _MOMENTS = tuple(name for name in Sketch.__dataclass_fields__ if name != "counts")
 
 
@@ -65,6 +65,7 @@ class Summary:
             segments=segments,
             sample=Sample.total([part.sample for part in parts]),
             unseen=first_sightings(sighting for part in parts for sighting in part.unseen),
+            sums=reduce(np.add, [part.sums for part in parts]),
             **{name: reduce(np.add, [getattr(part, name) for part in parts]) for name in _ADDED},
         )
 
@@ -106,7 +107,8 @@ class Summary:
             segments=dict(zip(segments, parts, strict=True)),
             sample=Sample(arrays["keys"], weights, arrays["bins"], arrays.get("concept")),
             unseen=tuple(map(tuple, unseen)),
-            **{name: arrays[name] for name in _ADDED} | {"sums": sums},
+            sums=sums,
+            **{name: arrays[name] for name in _ADDED},
         )
 
 
