@@ -13,7 +13,7 @@ MAX_PATH_STEPS = 32
 
 EPOCH_UNITS = ("s", "ms", "us", "ns", "days", "excel")
 
-_RANGE = re.compile(r"(.+)\[(\d{1,9}):(\d{1,9})\]")
+_RANGE = re.compile(r"(.*)\[(\d{1,9}):(\d{1,9})\]")
 
 
 class Input(Section):

@@ -1,7 +1,7 @@
 """From raw columns to a batch: the one place where every source meets the value rules."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,8 +15,39 @@ from streamdrift.records.batch import Batch, Decoded, Ints
 _NO_RECORD_TIME = "the Kafka record has no usable time. Name a field under input.timestamp"
 
 
-def to_batch(columns: Mapping[str, Column], input: Input) -> Batch:
-    """Read a column for each of the monitor's paths. A row without a time has NO_TIME."""
+@dataclass(frozen=True, slots=True)
+class Picked:
+    """A `Decoded` whose values are still raw: a column for each of the monitor's paths."""
+
+    records: int
+    columns: Mapping[str, Column]
+    origin: Ints
+    rejected: list[tuple[int, str]] = field(default_factory=list)
+    skipped: list[int] = field(default_factory=list)
+
+
+def read_values(picked: Picked, input: Input, record_times: Ints | None = None) -> Decoded:
+    """Apply the value rules, and reject the rows that should have a time and have none."""
+    batch, origin, rejected = _to_batch(picked.columns, input), picked.origin, picked.rejected
+    if input.timestamp:
+        batch = replace(batch, time=read_times(picked.columns[input.timestamp], input))
+    elif record_times is not None:
+        times = within_calendar(np.where(record_times < 0, NO_TIME, record_times))
+        batch = replace(batch, time=times[origin])
+
+    if batch.time is not None and len(timeless := np.flatnonzero(batch.time == NO_TIME)):
+        stamps = picked.columns[input.timestamp] if input.timestamp else None
+        reasons = [
+            _NO_RECORD_TIME if stamps is None else why_no_time(stamps, row, input)
+            for row in timeless.tolist()
+        ]
+        rejected = sorted([*rejected, *zip(origin[timeless].tolist(), reasons, strict=True)])
+        kept = np.flatnonzero(batch.time != NO_TIME)
+        batch, origin = batch[kept], origin[kept]
+    return Decoded(picked.records, batch, origin, rejected, picked.skipped)
+
+
+def _to_batch(columns: Mapping[str, Column], input: Input) -> Batch:
     rows = len(columns[input.features[0]])
     paths = input.numeric + input.outputs
     numbers = np.empty((len(paths), rows))
@@ -39,43 +70,9 @@ def to_batch(columns: Mapping[str, Column], input: Input) -> Batch:
     return Batch(
         numeric=numbers[:count],
         categorical=tuple(series for series, _ in categories),
-        time=read_times(columns[input.timestamp], input) if input.timestamp else None,
         score=outputs.get(input.score or ""),
         prediction=outputs.get(input.prediction or ""),
         label=outputs.get(input.label or ""),
         segment=read_categories(columns[input.segment_by])[0] if input.segment_by else None,
         invalid=invalid,
-    )
-
-
-def with_record_times(decoded: Decoded, times: Ints) -> Decoded:
-    """Give each row the time of its Kafka record, and reject those whose record has none."""
-    time = within_calendar(np.where(times < 0, NO_TIME, times))[decoded.origin]
-    return _reject_timeless(replace(decoded, batch=replace(decoded.batch, time=time)), None)
-
-
-def reject_timeless(decoded: Decoded, columns: Mapping[str, Column], input: Input) -> Decoded:
-    """Move the rows whose timestamp could not be read from the batch to the rejected."""
-    if input.timestamp is None:
-        return decoded
-    return _reject_timeless(decoded, (columns[input.timestamp], input))
-
-
-def _reject_timeless(decoded: Decoded, source: tuple[Column, Input] | None) -> Decoded:
-    timeless = np.flatnonzero(decoded.batch.time == NO_TIME).tolist()
-    if not timeless:
-        return decoded
-    reasons = [
-        (
-            int(decoded.origin[row]),
-            why_no_time(source[0][row], source[1]) if source else _NO_RECORD_TIME,
-        )
-        for row in timeless
-    ]
-    kept = np.flatnonzero(decoded.batch.time != NO_TIME)
-    return replace(
-        decoded,
-        batch=decoded.batch[kept],
-        origin=decoded.origin[kept],
-        rejected=sorted(decoded.rejected + reasons),
     )

@@ -1,6 +1,7 @@
 """The value rule for categories: one text for each, however it was typed or stored."""
 
 import re
+import unicodedata
 from functools import lru_cache
 
 import numpy as np
@@ -50,6 +51,7 @@ def _canonical(text: str) -> str | None:
 
 @lru_cache(maxsize=1 << 14)
 def _tidy(text: str) -> str | None:
+    text = unicodedata.normalize("NFC", text)
     if whole := _WHOLE_NUMBER.fullmatch(text):
         return "0" if whole[1] == "-0" else whole[1]
     if text.lower() in ("true", "false"):

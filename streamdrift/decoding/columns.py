@@ -5,7 +5,7 @@ rules see each value alike whatever its source and whatever its neighbours are.
 """
 
 from collections.abc import Callable, Iterator
-from datetime import date, datetime
+from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -28,7 +28,7 @@ _DTYPES: dict[type, pl.DataType] = {
     bytes: pl.Binary(),
     type(None): pl.Null(),
 }
-_AS_TEXT = (int, Decimal, UUID)
+_AS_TEXT = (int, Decimal, UUID, time)
 
 
 def typed_parts(column: Column) -> Iterator[tuple[Places, pl.Series]]:
@@ -50,9 +50,12 @@ def typed_parts(column: Column) -> Iterator[tuple[Places, pl.Series]]:
 
 
 def _series(values: list[Any], kind: type) -> pl.Series:
-    if kind in _DTYPES:
+    if issubclass(kind, np.generic):  # A pandas column of objects may hold NumPy's scalars.
+        values = [None if value is None else value.item() for value in values]
+        kind = type(next(value for value in values if value is not None))
+    if dtype := next((_DTYPES[base] for base in kind.__mro__ if base in _DTYPES), None):
         try:
-            return pl.Series(values, dtype=_DTYPES[kind])
+            return pl.Series(values, dtype=dtype)
         except (OverflowError, TypeError):  # An integer of over 64 bits, which is kept as text.
             pass
     if kind in _AS_TEXT:

@@ -1,5 +1,6 @@
 """From a parsed message to the rows inside it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from streamdrift.config.input import Input
@@ -8,25 +9,30 @@ from streamdrift.decoding.paths import ABSENT, first_step, look_up
 
 Row = dict[str, Any]
 
+# A feature with one of these names does not show that a message is a bare row.
+ENVELOPE_KEYS = frozenset(("schema", "payload", "op", "source", "transaction", "ts_ms"))
+
 # Debezium's operations that carry no new row: delete, truncate and logical message.
 _WITHOUT_ROW = ("d", "t", "m")
 
 
 def open_envelopes(document: Any) -> tuple[Any, Row]:
-    """Strip Kafka Connect's and Debezium's envelopes. Return the content and what was around it.
+    """Strip Kafka Connect's and Debezium's envelopes. Return the content and the fields around it.
 
-    The content is None for a delete.
+    The content of a delete is an empty list.
     """
-    if isinstance(document, dict) and "payload" in document and "schema" in document:
-        document = document["payload"]
-    if not isinstance(document, dict):
-        return document, {}
-    if "op" in document and ("after" in document or "before" in document or "source" in document):
-        if document["op"] in _WITHOUT_ROW:
-            return None, {}
+    around: Row = {}
+    if isinstance(document, dict) and "schema" in document:
+        payload = document.get("payload", "")
+        if payload is None or isinstance(payload, dict | list):
+            around, document = document, [] if payload is None else payload
+    if isinstance(document, dict) and "op" in document:
+        is_change = "before" in document or isinstance(document.get("source"), dict)
+        if is_change and document["op"] in _WITHOUT_ROW:
+            return [], around
         if isinstance(document.get("after"), dict):
-            return document["after"], document
-    return document, {}
+            return document["after"], around | document
+    return document, around
 
 
 class Unwrapper:
@@ -34,46 +40,47 @@ class Unwrapper:
 
     def __init__(self, input: Input) -> None:
         self._path = input.rows
-        self._features = input.features
+        self._example = input.features[0]
         self._feature_keys = _top_keys(input.features)
         self._keys = _top_keys(input.paths)
+        self._reads_vectors = any(path.startswith("[") for path in input.features)
 
     def rows(self, document: Any) -> list[Row | Unreadable]:
         """Return a message's rows, with the reason in the place of each that is unusable."""
-        if isinstance(document, list) and not self._is_vector(document):
-            return [row for item in document for row in self._rows_of(item)]
-        return self._rows_of(document)
-
-    def _is_vector(self, document: list[Any]) -> bool:
-        return False
-
-    def _rows_of(self, document: Any) -> list[Row | Unreadable]:
-        if self._path is None and self._has_features(document):
-            return [document]
         content, around = open_envelopes(document)
-        if content is None:
-            return []
         if not isinstance(content, dict):
             return self._each(content, around)
         row = around | content if around else content
-        if self._path is None and self._has_features(row):
+        if self._path is not None:
+            found = look_up(row, self._path)
+            if found is ABSENT:
+                return [Unreadable(f"the event has no {quote(self._path)}, named by input.rows")]
+            return [] if found is None else self._each(found, row)
+        if self._has_features(row):
             return [row]
-        if self._path is None:
-            holders = [value for value in row.values() if self._holds_rows(value)]
-            return self._each(holders[0], row) if len(holders) == 1 else [self._checked(row)]
-        for holder in (row, document):
-            if (found := look_up(holder, self._path)) is not ABSENT:
-                return [] if found is None else self._each(found, row)
-        return [Unreadable(f"the event has no {quote(self._path)}, which input.rows names")]
+        holders = [key for key, value in content.items() if self._holds_rows(value)]
+        if len(holders) > 1:
+            places = " and ".join(map(quote, holders[:2]))
+            return [Unreadable(f"both {places} hold features. Set input.rows to one of them")]
+        return self._each(content[holders[0]], row) if holders else [self._checked(row)]
 
     def _each(self, content: Any, around: Row) -> list[Row | Unreadable]:
-        inherited = {key: around[key] for key in self._keys.intersection(around)}
-        return [
-            self._checked(inherited | item)
-            if isinstance(item, dict)
-            else Unreadable(f"expected a JSON object, found {quote(item)}")
-            for item in (content if isinstance(content, list) else [content])
-        ]
+        inherited = {key: value for key, value in around.items() if key in self._keys}
+        is_row = not isinstance(content, list) or self._is_vector(content)
+        rows: list[Row | Unreadable] = []
+        for item in [content] if is_row else content:
+            if self._is_vector(item):
+                item = {str(at): value for at, value in enumerate(item)}
+            if isinstance(item, dict):
+                rows.append(self._checked(inherited | item if inherited else item))
+            else:
+                rows.append(Unreadable(f"expected a JSON object, found {quote(item)}"))
+        return rows
+
+    def _is_vector(self, node: Any) -> bool:
+        if not (self._reads_vectors and isinstance(node, list) and node):
+            return False
+        return not isinstance(node[0], list | dict)
 
     def _has_features(self, node: Any) -> bool:
         return isinstance(node, dict) and not self._feature_keys.isdisjoint(node)
@@ -86,10 +93,10 @@ class Unwrapper:
             return row
         found = ", ".join(map(quote, list(row)[:5])) or "no fields"
         return Unreadable(
-            f"the event has none of the monitor's fields, such as {quote(self._features[0])}. "
+            f"the event has none of the monitor's fields, such as {quote(self._example)}. "
             f"It has {found}. Check the names, or set input.rows to the path of the rows"
         )
 
 
-def _top_keys(paths: tuple[str, ...]) -> set[str]:
-    return {*paths, *(first_step(path)[0] for path in paths)}
+def _top_keys(paths: Iterable[str]) -> set[str]:
+    return {key for path in paths for key in (path, first_step(path)[0])}

@@ -3,7 +3,7 @@
 import math
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -15,23 +15,32 @@ from streamdrift.decoding.errors import Unreadable
 MAX_MESSAGE_BYTES = 16 << 20
 MAX_NESTING = 256
 
-PARSE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError)
+PARSE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
+# Brackets in Avro or Protobuf mean nothing. JSON may follow a registry's header or a BOM.
+_STARTS_JSON = re.compile(rb"(?:\0....|\xef\xbb\xbf)?\s*[\[{]\s*[\[\]{}\"\w-]", re.DOTALL)
 _STRING = rb'"(?:[^"\\]++|\\.)*+"?'
 _NOT_FINITE = re.compile(_STRING + rb"|(NaN|-?Infinity|-?[\d.]++(?:[eE]\+?\d{3,})?)", re.DOTALL)
 _NOT_BRACKETS = re.compile(_STRING + rb'|[^\[\]{}"]+', re.DOTALL)
 
 
-def parse(text: bytes, decode: Callable[[bytes], Any] = msgspec.json.decode) -> Any:
+def parse(text: bytes) -> Any:
     """Parse one document. NaN and Infinity, which Python's own encoder writes, become null."""
-    # A raw tab is an error inside a string, so this quick repair cannot alter one unnoticed.
-    quick = text.replace(b"NaN", b"null\t")
-    with suppress(*PARSE_ERRORS):
-        return decode(quick)
     try:
-        return decode(_NOT_FINITE.sub(_finite, text.removeprefix(BOM_UTF8)))
+        return msgspec.json.decode(text)
+    except PARSE_ERRORS:
+        repaired = _NOT_FINITE.sub(_finite, text.removeprefix(BOM_UTF8))
+    try:
+        return msgspec.json.decode(repaired)
     except PARSE_ERRORS as error:
         raise Unreadable(_why(text, error)) from None
+
+
+def with_nulls(text: bytes) -> bytes:
+    """Repair NaN and Infinity quickly, or make the text invalid if they stand inside a string."""
+    # A raw tab is blank space between values, and an error within a string.
+    text = text.replace(b"NaN", b"null\t").replace(b"-Infinity", b"null\t")
+    return text.replace(b"Infinity", b"null\t")
 
 
 def _finite(token: re.Match[bytes]) -> bytes:
@@ -67,7 +76,7 @@ def past_limits(texts: Sequence[bytes]) -> dict[int, str]:
     openings = np.flatnonzero(np.frombuffer(b"".join(texts), np.uint8) | 0x20 == ord("{"))
     counts = np.diff(openings.searchsorted(sizes.cumsum()), prepend=0)
     for at in np.flatnonzero(counts > MAX_NESTING).tolist():
-        if _depth(texts[at]) > MAX_NESTING:
+        if _STARTS_JSON.match(texts[at]) and _depth(texts[at]) > MAX_NESTING:
             reasons[at] = f"the message is nested over {MAX_NESTING} levels deep, the limit"
     return reasons
 

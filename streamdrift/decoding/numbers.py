@@ -16,6 +16,7 @@ MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n", "none",
 
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"} | dict.fromkeys(MISSING, "nan")
 _CURRENCY = r"\s*\p{Sc}\s*"
+_LOOK_ALIKES = dict(zip("−－．０１２３４５６７８９", "--.0123456789", strict=True))
 _SPACES = r"\s'’"
 
 
@@ -31,7 +32,7 @@ def read_numbers(column: Column, decimal: str | None, out: Floats) -> Flags | No
     out.fill(np.nan)
     invalid = None
     for places, series in typed_parts(column):
-        numbers = _numbers(series, decimal)
+        numbers = as_numbers(series, decimal)
         out[places] = numbers.to_numpy()
         if numbers.null_count() > series.null_count():
             invalid = np.zeros(len(out), bool) if invalid is None else invalid
@@ -51,7 +52,7 @@ def drop_extremes(numbers: Floats) -> Flags | None:
     return invalid if invalid.any() else None
 
 
-def _numbers(series: pl.Series, decimal: str | None) -> pl.Series:
+def as_numbers(series: pl.Series, decimal: str | None) -> pl.Series:
     """Return floats, with null for each value that is null or unreadable."""
     if series.dtype.is_numeric() or series.dtype in (pl.Boolean, pl.Null):
         return series.cast(pl.Float64)
@@ -74,8 +75,8 @@ def _numbers(series: pl.Series, decimal: str | None) -> pl.Series:
 def _spelled_out(text: pl.Series, decimal: str | None) -> pl.Series:
     """Read numbers as people and spreadsheets write them: `$1,234.50`, `(3)`, `12 %`, `yes`."""
     value = pl.first().str.strip_chars().str.to_lowercase().replace(_WORDS)
-    value = value.str.replace(_CURRENCY, "").str.replace("−", "-", literal=True)
-    value = value.str.replace(r"^\((.+)\)$", "-${1}").str.replace(r"\s*%$", "e-2")
+    value = value.str.replace(_CURRENCY, "").str.replace_many(_LOOK_ALIKES)
+    value = value.str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}").str.replace(r"\s*%$", "e-2")
     tidy = text.to_frame().select(value)
 
     value = pl.first()

@@ -1,14 +1,14 @@
 """Picking a monitor's fields out of rows without running Python for each value.
 
 The paths become a tree of msgspec structs. The parser fills their slots and skips every other
-field, and the slots of many rows are then turned into columns in a few passes of C.
+field, and the slots of many rows are then turned into columns in a few passes of C. Rows that
+were parsed some other way are dicts, and the two kinds may be mixed.
 """
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from functools import reduce
-from itertools import chain, compress, repeat
-from operator import attrgetter, is_, or_
+from collections.abc import Iterable, Iterator
+from itertools import chain, repeat
 from typing import Any
 
 import msgspec
@@ -16,7 +16,9 @@ from msgspec.structs import astuple
 
 from streamdrift.decoding.paths import as_index, first_step
 
-_SCALARS = (str, int, float, bool, type(None))
+# A struct finds a key by scanning its slots. Past this many, a dict's hashing is the safer bet.
+_MAX_SLOTS = 64
+_NO_SLOT_NAME = re.compile(r'["\\\x00-\x1f]')
 
 
 class Shape:
@@ -31,35 +33,35 @@ class Shape:
         self._children = {step: Shape(paths) for step, paths in rests.items()}
         steps = [step for step, _ in self._steps.values()]
         self._indexes = {step: at for step in steps if (at := as_index(step)) is not None}
-        # The parser looks for each key from where it found the last, so likely keys come first.
+        # The scan for a key starts where the last one ended, so the likely keys come first.
         keys = dict.fromkeys([*steps, *self._steps])
-        self._slots = {key: f"slot{at}" for at, key in enumerate(keys) if _is_key(key)}
-        self.struct = msgspec.defstruct(
-            "Row",
-            [(slot, self._type_of(key), None) for key, slot in self._slots.items()],
-            rename={slot: key for key, slot in self._slots.items()},
-            gc=False,
-        )
-        self.empty = self.struct()
+        self._slots = {key: f"slot{at}" for at, key in enumerate(keys)}
+        self.row_type: Any = dict
+        if len(keys) <= _MAX_SLOTS and not any(map(_NO_SLOT_NAME.search, keys)):
+            self.row_type = msgspec.defstruct(
+                "Row",
+                [(slot, self._type_of(key), None) for key, slot in self._slots.items()],
+                rename={slot: key for key, slot in self._slots.items()},
+                gc=False,
+            )
+        self.empty = self.row_type()
 
     def _type_of(self, key: str) -> Any:
         """Return a type that takes any JSON value, so that one odd field never fails a row."""
         if key not in self._children:
             return Any
-        return reduce(or_, (self._children[key].struct, list, *_SCALARS))
+        return self._children[key].row_type | list | str | int | float | bool | None
 
-    def convert(self, row: Any) -> Any:
-        """Return the struct for a row that is already parsed."""
-        return msgspec.convert(row, self.struct)
-
-    def without(self, paths: Sequence[str], rows: list[Any]) -> list[int]:
-        """Return the places of the rows that have no value under any of these paths."""
-        places: Sequence[int] = range(len(rows))
-        for key in chain((self._steps[path][0] for path in paths), paths):
-            if rows and key in self._slots:
-                lacking = list(map(is_, map(attrgetter(self._slots[key]), rows), repeat(None)))
-                places, rows = list(compress(places, lacking)), list(compress(rows, lacking))
-        return list(places)
+    def glance(self, path: str, nodes: Iterable[Any]) -> Iterator[Any]:
+        """Follow one path through parsed rows, cheaply: as far as its first array or dict."""
+        step, rest = self._steps[path]
+        if self.row_type is dict:
+            return map(dict.get, nodes, repeat(step))
+        values = map(getattr, nodes, repeat(self._slots[step]), repeat(None))
+        child = self._children.get(step)
+        if rest and child and child.row_type is not dict and not child._indexes:
+            return child.glance(rest, values)
+        return values
 
     def columns(self, nodes: list[Any]) -> dict[str, list[Any]]:
         """Return each path's value in each node, with None where there is none."""
@@ -73,26 +75,24 @@ class Shape:
 
     def _by_key(self, nodes: list[Any]) -> dict[str, list[Any]]:
         kinds = set(map(type, nodes))
-        by_key: dict[str, list[Any]] = defaultdict(lambda: [None] * len(nodes))
-        if kinds & {self.struct, dict}:
-            structs = nodes if kinds == {self.struct} else list(map(self._as_struct, nodes))
-            values = list(chain.from_iterable(map(astuple, structs)))
-            for at, key in enumerate(self._slots):
-                by_key[key] = values[at :: len(self._slots)]
+        by_key = dict.fromkeys(self._slots, [None] * len(nodes))
+        if kinds & {self.row_type, dict}:
+            if kinds == {dict}:
+                rows: Iterable[Any] = (map(node.get, self._slots) for node in nodes)
+            else:
+                rows = map(astuple if kinds == {self.row_type} else self._values, nodes)
+            values = list(chain.from_iterable(rows))
+            by_key = {key: values[at :: len(self._slots)] for at, key in enumerate(self._slots)}
         if list in kinds and self._indexes:
             lists = nodes if kinds == {list} else [n if type(n) is list else [] for n in nodes]
             for step, items in _items(lists, self._indexes).items():
                 by_key[step] = _coalesce(by_key[step], items)
         return by_key
 
-    def _as_struct(self, node: Any) -> Any:
-        if type(node) is dict:  # An item of an array, which the parser leaves untyped.
-            return self.convert(node)
-        return node if type(node) is self.struct else self.empty
-
-
-def _is_key(key: str) -> bool:
-    return True
+    def _values(self, node: Any) -> Iterable[Any]:
+        if type(node) is dict:
+            return map(node.get, self._slots)
+        return astuple(node) if type(node) is self.row_type else repeat(None, len(self._slots))
 
 
 def _items(lists: list[list[Any]], indexes: dict[str, int]) -> dict[str, list[Any]]:
@@ -107,8 +107,9 @@ def _items(lists: list[list[Any]], indexes: dict[str, int]) -> dict[str, list[An
 
 
 def _coalesce(first: list[Any], second: list[Any]) -> list[Any]:
-    if first.count(None) == len(first):
+    nothing = [None] * len(first)
+    if first == nothing:
         return second
-    if second.count(None) == len(second):
+    if second == nothing:
         return first
     return [other if one is None else one for one, other in zip(first, second, strict=True)]

@@ -39,9 +39,12 @@ def within_calendar(times: Ints) -> Ints:
     return np.where((times >= _EARLIEST) & (times < _LATEST), times, NO_TIME)
 
 
-def why_no_time(value: object, input: Input) -> str:
+def why_no_time(column: Column, row: int, input: Input) -> str:
     name = quote(input.timestamp)
-    if value is None or value == "":
+    if isinstance(column, pl.Series) and column.dtype.is_temporal():
+        column = column.to_physical()  # Python's own dates end in the year 9999.
+    value = column[row]
+    if value is None or not str(value).strip():
         return f"the timestamp {name} is missing"
     if input.day_first is None and re.match(NUMERIC_DATE, str(value).strip()):
         return (

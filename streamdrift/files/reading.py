@@ -1,57 +1,137 @@
 """Reading files and frames as batches."""
 
-import gzip
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from streamdrift.config.input import Input
 from streamdrift.decoding import Decoder
-from streamdrift.decoding.batches import reject_timeless, to_batch
-from streamdrift.errors import InputError, suggest
+from streamdrift.decoding.batches import Picked, read_values
+from streamdrift.errors import InputError
+from streamdrift.files.checks import check_start
+from streamdrift.files.delimited import csv_tables
+from streamdrift.files.documents import Messages, json_messages
+from streamdrift.files.fields import check_fields, named_in
+from streamdrift.files.names import no_column
+from streamdrift.files.sources import format_of, list_files, open_bytes
+from streamdrift.files.spelling import Spelling
+from streamdrift.files.tables import Table, frame_tables, parquet_tables, scan_parquet
 from streamdrift.records.batch import Decoded
 
-
-def _frames(sources: Any) -> Iterator[pl.DataFrame | list[bytes]]:
-    if not isinstance(sources, list | tuple):
-        frame = sources if isinstance(sources, pl.DataFrame) else pl.from_pandas(sources)
-        yield from frame.iter_slices(50_000)
-        return
-    for path in map(Path, sources):
-        if not path.exists():
-            raise InputError(f"{path} does not exist.")
-        if path.is_dir() or path.suffix == ".parquet":
-            yield from pl.read_parquet(path).iter_slices(50_000)
-        elif "json" in path.name:
-            with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
-                while lines := file.readlines(1 << 20):
-                    yield [line.strip() for line in lines]
-        else:
-            yield from pl.read_csv(path, infer_schema=False).iter_slices(50_000)
+Chunk = Table | Messages
 
 
 def read(sources: Any, input: Input, *, labelled: bool = False) -> Iterator[Decoded]:
-    decoder = Decoder(input)
-    for frame in _frames(sources):
-        if isinstance(frame, list):
-            yield decoder.decode(frame)
-            continue
-        for path in input.paths:
-            if path not in frame.columns and (labelled or path != input.label):
-                raise InputError(f"There is no column {path!r}.{suggest(path, frame.columns)}")
-        absent = pl.Series([None] * len(frame))
-        columns = {path: frame.get_column(path, default=absent) for path in input.paths}
-        decoded = Decoded(len(frame), to_batch(columns, input), np.arange(len(frame)))
-        yield reject_timeless(decoded, columns, input)
+    """Yield the rows of files, folders or a data frame, in order, in chunks of bounded size.
+
+    The label is optional unless `labelled`. Raises InputError for data that would be misread.
+    """
+    required = [path for path in input.paths if labelled or path != input.label]
+    for _, _, decoded in read_chunks(sources, input, required, labelled=labelled):
+        yield decoded
 
 
-def events(sources: Any, input: Input) -> Iterator[list[bytes]]:
-    for frame in _frames(sources):
-        yield frame if isinstance(frame, list) else frame.write_ndjson().encode().splitlines()
+def read_chunks(
+    sources: Any,
+    input: Input,
+    required: Sequence[str],
+    *,
+    labelled: bool = False,
+    everything: bool = False,
+) -> Iterator[tuple[Chunk, Picked, Decoded]]:
+    """Yield each chunk at its three stages. With `everything`, tables keep their other columns."""
+
+    def timestamps() -> Iterator[Table]:
+        every = chain.from_iterable(open_sources(sources, [input.timestamp or ""]))
+        return (chunk for chunk in every if isinstance(chunk, Table))
+
+    spelling = Spelling(input, timestamps)
+    decoder = Decoder(input.model_copy(update={"registry": {}}))
+    as_text = {*input.categorical, input.segment_by, input.timestamp}
+    floats = [] if input.decimal == "," else [p for p in input.paths if p not in as_text]
+
+    for chunks in open_sources(sources, input.paths, floats, everything=everything):
+        unseen, first = list(required), None
+        for chunk, following in pairwise(chain(chunks, [None])):
+            if isinstance(chunk, Table):
+                picked = _pick(chunk, input, required, spelling)
+            else:
+                picked = decoder.pick(chunk.values)
+                unseen = [path for path in unseen if not named_in(chunk, picked, path, input)]
+                if following is None or not len(picked.origin):
+                    check_fields(first if isinstance(first, Messages) else chunk, unseen, input)
+            decoded = read_values(picked, input)
+            if first is None:
+                check_start(picked, decoded, input, chunk.locate, labelled)
+                first = chunk if isinstance(chunk, Messages) else True
+            yield chunk, picked, _located(decoded, chunk.locate)
+
+
+def open_sources(
+    sources: Any, paths: Sequence[str], floats: Sequence[str] = (), *, everything: bool = False
+) -> Iterator[Iterator[Chunk]]:
+    """Yield the chunks of each file in turn."""
+    files = _files(sources)
+    if files is None:
+        yield frame_tables(sources, paths, everything=everything)
+    for path in files or ():
+        match format_of(path):
+            case "parquet":
+                yield parquet_tables(path, paths, everything=everything)
+            case "csv":
+                yield csv_tables(path, paths, floats, everything=everything)
+            case "json":
+                yield json_messages(path)
+
+
+def _files(sources: Any) -> list[Path] | None:
+    sources = [sources] if isinstance(sources, str | os.PathLike) else sources
+    is_paths = isinstance(sources, Sequence) and all(
+        isinstance(source, str | os.PathLike) for source in sources
+    )
+    return list_files(sources) if is_paths else None
+
+
+def _pick(table: Table, input: Input, required: Sequence[str], spelling: Spelling) -> Picked:
+    columns = {}
+    for path in input.paths:
+        column = table.column(path)
+        if column is None and path in required:
+            raise no_column(path, table.names, input.paths, table.source)
+        columns[path] = (
+            pl.Series().extend_constant(None, len(table.frame)) if column is None else column
+        )
+    columns |= spelling.rewrite(table, columns)
+    return Picked(len(table.numbers), columns, table.origin, table.rejected)
+
+
+def _located(decoded: Decoded, locate: Callable[[int], str]) -> Decoded:
+    return replace(decoded, rejected=[(at, f"{locate(at)}: {why}") for at, why in decoded.rejected])
 
 
 def estimate_rows(sources: Any) -> int | None:
-    return None if isinstance(sources, list | tuple) else len(sources)
+    """Guess the number of records cheaply, for a progress bar."""
+    try:
+        files = _files(sources)
+        if files is None:
+            return len(sources) if hasattr(sources, "__len__") else None
+        some = files[:: max(len(files) // 8, 1)]
+        size = sum(path.stat().st_size for path in files)
+        return round(sum(map(_rows_in, some)) * size / sum(path.stat().st_size for path in some))
+    except (InputError, pl.exceptions.PolarsError, OSError, ZeroDivisionError):
+        return None  # Reading will say what is wrong.
+
+
+def _rows_in(path: Path) -> float:
+    kind = format_of(path)
+    if kind == "parquet":
+        return float(scan_parquet(path).select(pl.len()).collect().item())
+    with open_bytes(path) as file:
+        lines = file.read(1 << 21).count(b"\n") - (kind == "csv")
+        on_disk = getattr(file, "fileobj", file).tell()
+    return float(lines * path.stat().st_size / on_disk)

@@ -1,0 +1,214 @@
+"""CSV files, a block at a time.
+
+polars reads a block in which every line is one whole row. It would pad a short row and could
+misplace a stray quote without a word, so any other block goes through the csv module.
+"""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from io import StringIO
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import polars as pl
+
+from streamdrift.decoding.errors import quote
+from streamdrift.decoding.json_text import MAX_MESSAGE_BYTES
+from streamdrift.errors import InputError
+from streamdrift.files.headers import MAX_TITLE_LINES, Header, find_header
+from streamdrift.files.sources import check_line_length, open_text, read_block
+from streamdrift.files.tables import Table, choose_columns
+
+_TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
+_UNIT = re.compile(r"-?|[(\[]\D*[)\]]")
+
+csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_MESSAGE_BYTES))
+
+
+def csv_tables(
+    path: Path, paths: Sequence[str], floats: Sequence[str], *, everything: bool
+) -> Iterator[Table]:
+    """Yield a file's rows as text, apart from those of `floats` that hold plain numbers."""
+    with open_text(path) as file:
+        start = read_block(file, 1 << 16)
+        check_line_length(start, path, 1)
+        start += file.readline(MAX_MESSAGE_BYTES)
+    header = find_header(StringIO(start).readlines()[:MAX_TITLE_LINES], paths)
+    with open_text(path) as file:
+        _encode("".join(file.readline() for _ in range(header.lines)), path, 1)
+        chosen = choose_columns(header.names, paths, str(path), everything=everything)
+        yield from _Blocks(path, header, chosen, floats).tables(file)
+
+
+class _Blocks:
+    def __init__(
+        self, path: Path, header: Header, chosen: dict[int, str], floats: Sequence[str]
+    ) -> None:
+        self._path, self._header, self._chosen = path, header, chosen
+        self._width = len(header.names)
+        self._line = header.lines + 1
+        self._empty = Table(
+            pl.DataFrame(schema=dict.fromkeys(chosen.values(), pl.String)),
+            str(path),
+            header.names,
+            numbers=[],
+            separator=header.separator,
+        )
+        text: dict[str, type[pl.DataType]] = {str(at): pl.String for at in range(self._width)}
+        typed = text | {str(at): pl.Float64 for at, name in chosen.items() if name in floats}
+        # Beside any other separator, a dot may group thousands: that is judged on the text.
+        self._schemas = [typed, text] if header.separator == "," else [text]
+
+    def tables(self, file: IO[str]) -> Iterator[Table]:
+        block = read_block(file)
+        if not block or not self._chosen:
+            yield self._empty
+        while block:
+            check_line_length(block, self._path, self._line)
+            block = block if block.endswith("\n") else f"{block}\n"
+            yield self._regular(block) or self._irregular(block, file)
+            block = read_block(file)
+
+    def _regular(self, block: str) -> Table | None:
+        data = _encode(block, self._path, self._line)
+        separator = self._header.separator
+        rows = _count_rows(data, separator.encode(), self._width)
+        if rows is None or self._has_other_lines(block):
+            return None
+        for schema in self._schemas:
+            with suppress(pl.exceptions.PolarsError):
+                scan = pl.scan_csv(data, has_header=False, separator=separator, schema=schema)
+                frame = scan.select(pl.nth(at).alias(name) for at, name in self._chosen.items())
+                numbers = range(self._line, self._line + rows)
+                table = replace(self._empty, frame=frame.collect(), numbers=numbers)
+                if len(table.frame) == rows:
+                    self._line += rows
+                    return table
+        return None
+
+    def _has_other_lines(self, block: str) -> bool:
+        """Tell whether a block may hold a blank row, units, a total or the header again."""
+        separator = self._header.separator
+        first, last = block[: block.index("\n")], block[block.rfind("\n", 0, -1) + 1 : -1]
+        edges = csv.reader([first, last], delimiter=separator)
+        blank = separator * (self._width - 1)
+        name = max(self._header.names, key=len)
+        return (
+            any(_is_units(cells) or _is_total(cells) for cells in edges)
+            or f"\n{blank}\n" in block
+            or (name in block and any(map(block.__contains__, self._header_lines())))
+        )
+
+    def _header_lines(self) -> Iterator[str]:
+        for form in ("{}", '"{}"'):
+            yield self._header.separator.join(map(form.format, self._header.names)) + "\n"
+
+    def _irregular(self, block: str, file: IO[str]) -> Table:
+        records = self._without_blanks(dict(self._records(block, file)))
+        rows, rejected = [], []
+        for at, (line, cells) in enumerate(records.items()):
+            if reason := self._why_no_row(line, cells, records):
+                rejected.append((at, reason))
+            else:
+                rows.append(cells)
+        columns = {
+            name: [cells[at] or None if at < len(cells) else None for cells in rows]
+            for at, name in self._chosen.items()
+        }
+        frame = pl.DataFrame(columns, schema=self._empty.frame.schema)
+        return replace(self._empty, frame=frame, numbers=list(records), rejected=rejected)
+
+    def _records(self, block: str, file: IO[str]) -> Iterator[tuple[int, list[str]]]:
+        """Yield each record's line and cells. The last may run on past the block."""
+        first, count = self._line, block.count("\n")
+        more = iter(lambda: file.readline(MAX_MESSAGE_BYTES), "")
+        checked = (_encode(text, self._path, self._line).decode() for text in more)
+        reader = csv.reader(
+            chain(StringIO(block), checked),
+            delimiter=self._header.separator,
+            skipinitialspace=True,
+            strict=True,
+        )
+        while reader.line_num < count:
+            try:
+                yield self._line, next(reader) or [""]
+            except csv.Error:
+                raise InputError(
+                    f"{self._path}, line {self._line}, has a quote that does not close at the end "
+                    'of its field. Close it, and double any quote inside a field: "5"" disk".'
+                ) from None
+            self._line = first + reader.line_num
+
+    def _without_blanks(self, records: dict[int, list[str]]) -> dict[int, list[str]]:
+        """Drop repeated headers and blank rows.
+
+        Where every column has gaps in other rows too, a blank row amid the data is kept: it is
+        then most likely a row whose values are all missing, as pandas writes one.
+        """
+        names = self._header.names
+        full = {line: cells for line, cells in records.items() if "".join(cells).strip()}
+        if full and len(full) < len(records):
+            columns = zip(*(c for c in full.values() if len(c) == self._width), strict=False)
+            if self._width == 1 or all("" in column for column in columns):
+                last = max(full)
+                full = {
+                    line: cells
+                    for line, cells in records.items()
+                    if line in full or (len(cells) == self._width and line < last)
+                }
+        return {line: cells for line, cells in full.items() if cells != names}
+
+    def _why_no_row(self, line: int, cells: list[str], records: dict[int, list[str]]) -> str | None:
+        names = self._header.names
+        if "".join(cells[self._width :]).strip() or any(names[len(cells) :]):
+            return (
+                f"the row has {len(cells)} fields and the header {self._width}. Complete the row, "
+                f"or quote the fields that hold {quote(self._header.separator)}"
+            )
+        if line == self._header.lines + 1 and _is_units(cells) and any(cells):
+            return "the row holds units, not data"
+        if line == next(reversed(records)) and _is_total(cells):
+            label = next(filter(None, cells))
+            if sum(label in others for others in records.values()) == 1:
+                return "the row holds totals, not data"
+        return None
+
+
+def _is_units(cells: list[str]) -> bool:
+    return all(_UNIT.fullmatch(cell.strip()) for cell in cells)
+
+
+def _is_total(cells: list[str]) -> bool:
+    return bool(_TOTAL.fullmatch(next(filter(None, cells), "").strip()))
+
+
+def _encode(text: str, path: Path, first_line: int) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        line = first_line + text.count("\n", 0, error.start)
+        raise InputError(
+            f'{path}, line {line}, is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in Excel).'
+        ) from None
+
+
+def _count_rows(data: bytes, separator: bytes, width: int) -> int | None:
+    """Count the lines, if each has `width` fields and quotes only ever enclose a whole field."""
+    marks = separator + b'\n"'
+    skeleton = data.translate(None, bytes(set(range(256)) - set(marks)))
+    rows = skeleton.count(b"\n")
+    if b'"' in skeleton:
+        octets = np.frombuffer(data, np.uint8)
+        quotes = np.flatnonzero(octets == ord('"'))
+        neighbours = octets[np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])]
+        if neighbours.tobytes().translate(None, marks):
+            return None
+        bones = np.frombuffer(skeleton, np.uint8)
+        is_quote = bones == ord('"')
+        skeleton = bones[~(np.logical_xor.accumulate(is_quote) | is_quote)].tobytes()
+    return rows if skeleton == (separator * (width - 1) + b"\n") * rows else None

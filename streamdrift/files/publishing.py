@@ -1,0 +1,92 @@
+"""A file's rows as JSON events that decode to just what reading the file gives."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import orjson
+import polars as pl
+
+from streamdrift.config.input import Input
+from streamdrift.decoding.categories import read_categories
+from streamdrift.decoding.columns import Column, as_text
+from streamdrift.decoding.numbers import as_numbers
+from streamdrift.files.documents import Messages
+from streamdrift.files.reading import read_chunks
+from streamdrift.files.tables import Table
+
+_WHOLE = r"^(0|-?[1-9]\d{0,17})$"
+_FRACTION = r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d{1,2})?$"
+
+
+def events(sources: Any, input: Input) -> Iterator[list[bytes]]:
+    """Yield an event for each record. One that holds no row becomes an event that is rejected."""
+    required = [path for path in input.paths if path != input.label]
+    for chunk, picked, _ in read_chunks(sources, input, required, everything=True):
+        values = (
+            chunk.values if isinstance(chunk, Messages) else _rows(chunk, picked.columns, input)
+        )
+        if values:
+            yield values
+
+
+def _rows(table: Table, picked: Mapping[str, Column], input: Input) -> list[bytes]:
+    columns = {series.name: _other(series, table) for series in table.frame}
+    for path, column in picked.items():
+        assert isinstance(column, pl.Series)
+        written = _monitored(column, path, input)
+        inside = table.column(path)
+        # A nested value that JSON would alter is added again under its whole path, which wins.
+        if path in columns or (
+            inside is not None and not written.equals(inside, check_dtypes=True)
+        ):
+            columns[path] = written
+    values = pl.DataFrame(columns).write_ndjson().encode().split(b"\n")[:-1]
+    if input.rows:
+        values = [b"{%s:%s}" % (orjson.dumps(input.rows), value) for value in values]
+    for at, reason in table.rejected:
+        values.insert(at, orjson.dumps(f"{table.locate(at)}: {reason}"))
+    return values
+
+
+def _monitored(series: pl.Series, path: str, input: Input) -> pl.Series:
+    if (
+        series.dtype.is_nested()
+        or series.dtype in (pl.Boolean, pl.Null)
+        or series.dtype.is_integer()
+    ):
+        return series
+    if path == input.timestamp and series.dtype in (pl.Datetime, pl.Date):
+        moments = series.cast(pl.Datetime("us", "UTC"))
+        return moments.dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
+    if path in input.categorical or path == input.segment_by:
+        return read_categories(series)[0] if series.dtype != pl.String else series
+    if series.dtype == pl.Object:
+        return _plain(series)
+    if path == input.timestamp and series.dtype == pl.String:
+        return _as_json_numbers(series) if series.str.contains(_WHOLE).all() else series
+    numbers = as_numbers(series, input.decimal)
+    return numbers if numbers.null_count() == series.null_count() else _plain(series)
+
+
+def _other(series: pl.Series, table: Table) -> pl.Series:
+    return (
+        _as_json_numbers(series)
+        if table.separator and series.dtype == pl.String
+        else _plain(series)
+    )
+
+
+def _plain(series: pl.Series) -> pl.Series:
+    """Return a column that JSON can hold."""
+    if series.dtype == pl.Object:
+        return pl.Series([None if value is None else str(value) for value in series], dtype=str)
+    text = as_text(series) if series.dtype == pl.Binary else None
+    return series if text is None else text
+
+
+def _as_json_numbers(text: pl.Series) -> pl.Series:
+    """Make numbers of a CSV column if all its values are written as JSON would write them."""
+    for pattern, dtype in ((_WHOLE, pl.Int64), (_FRACTION, pl.Float64)):
+        if text.str.contains(pattern).all():
+            return text.cast(dtype)
+    return text

@@ -1,0 +1,172 @@
+"""What only a whole file can settle: its decimal mark, and how its dates are written.
+
+An event is read on its own, so `1,234` or `01/02/2027` in one needs a setting. In a file, other
+values usually give the answer away. Such values are rewritten here into forms that need no
+setting, and a file that leaves the question open is refused.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import NoReturn
+
+import numpy as np
+import polars as pl
+
+from streamdrift.config.input import Input
+from streamdrift.decoding.dates import NUMERIC_DATE
+from streamdrift.decoding.errors import quote
+from streamdrift.decoding.numbers import as_numbers
+from streamdrift.decoding.times import NO_TIME, read_times
+from streamdrift.errors import InputError
+from streamdrift.files.tables import Table
+
+# The years 1982 to 2064 as a spreadsheet counts days, but only hours of 1970 as epoch seconds.
+_SERIAL_DAYS = (30_000, 60_000)
+_COMPACT_DATE = r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:\d\d){0,3}$"
+_COMPACT_PATTERNS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_SAMPLE = 200
+
+
+class Spelling:
+    """Learns from tables, and rewrites their columns. `tables` goes through all the data anew."""
+
+    def __init__(self, input: Input, tables: Callable[[], Iterator[Table]]) -> None:
+        self._input = input
+        self._tables = tables
+        self._marks: dict[str, str] = {}
+        self._time_formats: dict[str, str | None] = {}
+
+    @property
+    def settings(self) -> dict[str, str | bool]:
+        """What was learned, as the settings that would let events be read in the same way."""
+        learned = {
+            "decimal": next(iter(self._marks.values()), None),
+            "timestamp_format": next(iter(self._time_formats.values()), None),
+            "day_first": vars(self).get("_day_first"),
+        }
+        return {key: value for key, value in learned.items() if value is not None}
+
+    def rewrite(self, table: Table, columns: dict[str, pl.Series]) -> dict[str, pl.Series]:
+        """Return those of the columns that need rewriting, rewritten."""
+        rewritten = self._numbers(table, columns)
+        stamp = self._input.timestamp
+        if stamp and (times := self._times(table, columns[stamp])) is not None:
+            rewritten[stamp] = times
+        return rewritten
+
+    def _numbers(self, table: Table, columns: dict[str, pl.Series]) -> dict[str, pl.Series]:
+        if self._input.decimal:
+            return {}
+        paths = self._input.numeric + self._input.outputs
+        texts = {path: columns[path] for path in paths if columns[path].dtype == pl.String}
+        commas = [
+            path for path, text in texts.items() if text.str.contains(",", literal=True).any()
+        ]
+        if texts and table.source not in self._marks and (commas or table.separator == ";"):
+            self._learn_mark(table, texts)
+        mark = self._marks.get(table.source)
+        rewritten = {}
+        for path in {",": texts, ".": commas}.get(mark or "", ()):
+            numbers = as_numbers(texts[path], mark)
+            if numbers.null_count() > texts[path].null_count():
+                numbers = numbers.cast(pl.String).fill_null(texts[path])
+            rewritten[path] = numbers
+        return rewritten
+
+    def _learn_mark(self, table: Table, texts: dict[str, pl.Series]) -> None:
+        """Read values both ways. One that only one mark can read is proof of that mark."""
+        rows = [text.str.contains("[.,]").arg_true().head(_SAMPLE) for text in texts.values()]
+        sample = pl.concat(text[at] for text, at in zip(texts.values(), rows, strict=True))
+        by_dot, by_comma = as_numbers(sample, "."), as_numbers(sample, ",")
+        dots = (by_dot.is_not_null() & by_comma.is_null()).arg_true()
+        commas = (by_comma.is_not_null() & by_dot.is_null()).arg_true()
+        either = (by_dot != by_comma).arg_true()
+
+        def refuse(at: int, problem: str) -> NoReturn:
+            where = table.locate(table.origin[pl.concat(rows)[at]])
+            raise InputError(
+                f'{where}: {quote(sample[at])} {problem}. Set input.decimal to "." or ",".'
+            )
+
+        if len(commas) > len(dots) > 0 and len(either):
+            refuse(dots[0], "has a decimal point, while other numbers have a decimal comma")
+        if len(commas) or len(dots):
+            self._marks[table.source] = "," if len(commas) > len(dots) else "."
+        elif len(either):
+            refuse(either[0], f"could be {by_dot[either[0]]:g} or {by_comma[either[0]]:g}")
+
+    def _times(self, table: Table, column: pl.Series) -> pl.Series | None:
+        if self._input.timestamp_format or column.dtype.is_temporal() or column.dtype.is_nested():
+            return None
+        if table.source not in self._time_formats and column.null_count() < len(column):
+            self._time_formats[table.source] = self._time_format(table, column)
+        settings: dict[str, object] = {}
+        if pattern := self._time_formats.get(table.source):
+            settings["timestamp_format"] = pattern
+        elif self._input.day_first is None and _numeric_dates(column).any():
+            settings["day_first"] = self._day_first
+        else:
+            return None
+        times = read_times(column, self._input.model_copy(update=settings))
+        moments = pl.Series(times.view("datetime64[us]"))
+        if np.count_nonzero(times == NO_TIME) == column.null_count():
+            return moments
+        return moments.dt.to_string("iso").fill_null(column.cast(pl.String))
+
+    def _time_format(self, table: Table, column: pl.Series) -> str | None:
+        """Spot dates written as numbers, which would pass for epoch seconds."""
+        if column.dtype == pl.Object:
+            return None
+        numbers = as_numbers(column.drop_nulls().head(_SAMPLE), self._marks.get(table.source))
+        numbers = numbers.drop_nulls().drop_nans()
+        if numbers.is_empty():
+            return None
+        if numbers.is_between(*_SERIAL_DAYS).all():
+            row = column.is_not_null().arg_true()[0]
+            raise InputError(
+                f"{table.locate(table.origin[row])}: the timestamp {quote(column[row])} could be "
+                "a spreadsheet's date or epoch seconds. Set input.timestamp_format to excel or s."
+            )
+        digits = numbers.cast(pl.Int64, strict=False).cast(pl.String).fill_null("")
+        return (
+            _COMPACT_PATTERNS.get(len(digits[0]))
+            if digits.str.contains(_COMPACT_DATE).all()
+            else None
+        )
+
+    @cached_property
+    def _day_first(self) -> bool:
+        """Look through all the data for a day that no month could be."""
+        examples: dict[bool | None, str] = {}
+        for table in self._tables():
+            column = table.column(self._input.timestamp or "")
+            if column is None or column.dtype != pl.String:
+                continue
+            parts = column.str.strip_chars().str.extract_groups(NUMERIC_DATE).struct.unnest()
+            first, second = (parts.to_series(at).cast(pl.Int8, strict=False) for at in (0, 1))
+            proofs = {
+                True: first.is_between(13, 31) & (second <= 12),
+                False: second.is_between(13, 31) & (first <= 12),
+                None: first.is_not_null(),
+            }
+            for order, proof in proofs.items():
+                for row in proof.arg_true().head(1):
+                    where = table.locate(table.origin[row])
+                    examples.setdefault(order, f"{where}: {quote(column[row])}")
+        if (True in examples) != (False in examples):
+            return True in examples
+        if True in examples:
+            raise InputError(
+                f"{examples[True]} has the day first, but {examples[False]} has the month first. "
+                "Write all dates in one way, best as 2027-01-31."
+            )
+        raise InputError(
+            f"{examples[None]} could have the day or the month first, and no other date settles "
+            "it. Set input.day_first to true or false."
+        )
+
+
+def _numeric_dates(column: pl.Series) -> pl.Series:
+    if column.dtype != pl.String:
+        return pl.Series([False])
+    return column.str.contains(NUMERIC_DATE.replace("^", r"^\s*"))

@@ -1,0 +1,159 @@
+"""Tables with typed columns (Parquet files and data frames), and picking fields out of any table."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import polars as pl
+
+from streamdrift.decoding.paths import ABSENT, as_index, first_step, look_up
+from streamdrift.errors import InputError
+from streamdrift.files.names import match_columns
+from streamdrift.records.batch import Ints
+
+FRAME = "The data frame"
+
+_VALUES_PER_CHUNK = 1 << 21
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """A run of a file's records. Columns that a monitor names are spelled as it spells them."""
+
+    frame: pl.DataFrame
+    source: str
+    names: Sequence[str]
+    """All of the file's columns, of which the frame may hold only some."""
+    numbers: Sequence[int]
+    """Each record's line in a text file, or else its row."""
+    separator: str | None = None
+    rejected: list[tuple[int, str]] = field(default_factory=list)
+    """The records that gave no row of the frame."""
+
+    @property
+    def origin(self) -> Ints:
+        return np.delete(np.arange(len(self.numbers)), [at for at, _ in self.rejected])
+
+    def locate(self, record: int) -> str:
+        return f"{self.source}, {'line' if self.separator else 'row'} {self.numbers[record]}"
+
+    def column(self, path: str) -> pl.Series | None:
+        if (whole := self.frame.get_column(path, default=None)) is not None:
+            return whole
+        step, rest = first_step(path)
+        outer = self.frame.get_column(step, default=None)
+        return _inside(outer, rest) if outer is not None and rest else outer
+
+
+def _inside(series: pl.Series, path: str) -> pl.Series | None:
+    step, rest = first_step(path)
+    if series.dtype == pl.Object:
+        values = [look_up(value, path) for value in series]
+        return pl.Series([None if value is ABSENT else value for value in values], dtype=pl.Object)
+    if series.dtype == pl.Struct and path in series.struct.fields:
+        return series.struct.unnest().get_column(path)
+    if series.dtype == pl.Struct and step in series.struct.fields:
+        inner = series.struct.unnest().get_column(step)
+    elif series.dtype in (pl.List, pl.Array) and (index := as_index(step)) is not None:
+        items = series.list if series.dtype == pl.List else series.arr
+        inner = items.get(index, null_on_oob=True)
+    else:
+        return None
+    return _inside(inner, rest) if rest else inner
+
+
+def choose_columns(
+    names: Sequence[str], paths: Sequence[str], source: str, *, everything: bool
+) -> dict[int, str]:
+    """Return the places of the columns to read, each with the name to give it."""
+    chosen = {at: key for key, at in match_columns(paths, names, source).items()}
+    if everything:
+        taken = set(chosen.values())
+        for at, name in enumerate(names):
+            if at not in chosen and name and name not in taken:
+                chosen[at] = name
+                taken.add(name)
+    return dict(sorted(chosen.items()))
+
+
+def parquet_tables(path: Path, paths: Sequence[str], *, everything: bool) -> Iterator[Table]:
+    try:
+        scan = scan_parquet(path)
+        # A partitioned data set keeps some columns in its folders' names, as in region=north/.
+        stored = scan.collect_schema()
+        folders = dict(part.split("=", 1) for part in path.parent.parts if "=" in part)
+        scan = scan.with_columns(
+            pl.lit(
+                None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text), pl.String
+            ).alias(name)
+            for name, text in folders.items()
+            if name not in stored
+        )
+        yield from _polars_tables(scan, str(path), paths, everything)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+        raise InputError(
+            f"{path} cannot be read as Parquet: it is cut short, damaged or compressed again. "
+            "Copy or export it anew."
+        ) from None
+
+
+def scan_parquet(path: Path) -> pl.LazyFrame:
+    return pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+
+
+def frame_tables(frame: Any, paths: Sequence[str], *, everything: bool) -> Iterator[Table]:
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return _polars_tables(frame, FRAME, paths, everything)
+    if not hasattr(frame, "iloc") or frame.ndim != 2:
+        kind = type(frame).__name__
+        raise InputError(f"The data is of type {kind}. Give paths, or a pandas or polars frame.")
+    return _pandas_tables(frame, paths, everything)
+
+
+def _chunk_rows(columns: int) -> int:
+    return min(1 << 16, _VALUES_PER_CHUNK // max(columns, 1))
+
+
+def _polars_tables(
+    data: pl.DataFrame | pl.LazyFrame, source: str, paths: Sequence[str], everything: bool
+) -> Iterator[Table]:
+    names = data.collect_schema().names()
+    chosen = choose_columns(names, paths, source, everything=everything)
+    data = data.select(pl.nth(at).alias(name) for at, name in chosen.items())
+    size = _chunk_rows(max(len(chosen), len(paths)))
+    lazy = isinstance(data, pl.LazyFrame)
+    done = 0
+    for frame in data.collect_batches(chunk_size=size) if lazy else data.iter_slices(size):
+        yield Table(frame, source, names, range(done + 1, done + 1 + len(frame)))
+        done += len(frame)
+    if not done:
+        yield Table(pl.DataFrame(schema=data.collect_schema()), source, names, [])
+
+
+def _pandas_tables(data: Any, paths: Sequence[str], everything: bool) -> Iterator[Table]:
+    if levels := [name for name in data.index.names if name and name not in data.columns]:
+        data = data.reset_index(levels)
+    names = list(map(str, data.columns))
+    chosen = choose_columns(names, paths, FRAME, everything=everything)
+    size = _chunk_rows(max(len(chosen), len(paths)))
+    for start in range(0, max(len(data), 1), size):
+        part = data.iloc[start : start + size]
+        frame = pl.DataFrame({name: _from_pandas(part.iloc[:, at]) for at, name in chosen.items()})
+        yield Table(frame, FRAME, names, range(start + 1, start + 1 + len(part)))
+
+
+def _from_pandas(series: Any) -> pl.Series:
+    """Convert a column without pyarrow, which polars' own conversion needs."""
+    if getattr(series.dtype, "tz", None):
+        series = series.dt.tz_convert(None)
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "mM":
+        return pl.Series(series.dt.as_unit("us").to_numpy())
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
+        return pl.Series(series.to_numpy(), nan_to_null=True)
+    if series.dtype.name in ("str", "string", "category"):
+        codes, distinct = series.factorize()
+        return pl.Series([*map(str, distinct), None], dtype=pl.String)[codes]
+    return pl.Series(series.astype(object).where(series.notna(), None).tolist(), dtype=pl.Object)
