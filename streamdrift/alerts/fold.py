@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,7 @@ class Fold:
         self.latest = state.latest
         self._settings = monitor.alerts
         self._herald = Herald(monitor.name, reference.hash, generation)
-        self._tracks = {kind: Track(t.firing, t.streak) for kind, t in state.tracks.items()}
+        self._tracks = {kind: replace(track) for kind, track in state.tracks.items()}
         self._slow = SlowDrift(reference, monitor) if monitor.alerts.slow_drift else None
         if self._slow is not None and state.slow is not None:
             self._slow.restore(deepcopy(state.slow))
@@ -120,13 +120,18 @@ class Fold:
     def _count(self, kind: AlertKind, signal: Signal, notice: Notice, at: int) -> Iterator[Alert]:
         track = self._tracks.setdefault(kind, Track())
         fire_after = self._settings.fire_after or _FIRE_AFTER
-        if not track.flips(signal, fire_after, self._settings.resolve_after):
-            return
+        flips = track.flips(signal, fire_after, self._settings.resolve_after)
+        escalates = track.escalates(notice.severity, fire_after)
         if track.firing is None:
-            alert = track.firing = self._herald.fire(kind, notice, at)
-        else:
-            alert, track.firing = self._herald.resolve(track.firing, notice, at), None
-        yield alert
+            if flips:
+                track.firing = self._herald.fire(kind, notice, at)
+                yield track.firing
+        elif flips:
+            resolved, track.firing = self._herald.resolve(track.firing, notice, at), None
+            yield resolved
+        elif escalates:
+            track.firing = self._herald.escalate(track.firing, notice, at)
+            yield track.firing
 
 
 def _sentence(what: str, findings: list[Finding]) -> str:

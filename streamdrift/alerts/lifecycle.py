@@ -8,7 +8,8 @@ or disagrees, which lengthens it. A long enough streak flips the state and emits
     calm     decisive  at once              firing   firing
     firing   good      resolve_after        calm     resolved
 
-So firing and resolved alternate, and each pair shares an incident.
+So an incident fires and then resolves. In between it speaks at most once: one that began mildly
+fires again when it has turned critical, or whoever is paged only for that would never hear.
 """
 
 from dataclasses import dataclass, field, replace
@@ -31,6 +32,8 @@ class Track:
 
     firing: Alert | None = None
     streak: int = 0
+    critical: int = 0
+    """Critical windows in a row."""
 
     def flips(self, signal: Signal, fire_after: int, resolve_after: int) -> bool:
         """Count a window. If that returns True, the caller sets `firing` to match."""
@@ -41,6 +44,11 @@ class Track:
             return False
         self.streak = 0
         return True
+
+    def escalates(self, severity: Severity, after: int) -> bool:
+        """Count a window's severity. If that returns True, the caller sets `firing` to match."""
+        self.critical = self.critical + 1 if severity == "critical" else 0
+        return self.critical >= after and bool(self.firing and self.firing.severity != "critical")
 
 
 @dataclass(frozen=True)
@@ -64,6 +72,9 @@ class Herald:
 
     def fire(self, kind: AlertKind, notice: Notice, at: object) -> Alert:
         return self._write(derive_id(self.generation, kind, at), kind, "firing", notice, at)
+
+    def escalate(self, firing: Alert, notice: Notice, at: object) -> Alert:
+        return self._write(firing.incident, firing.kind, "firing", notice, at)
 
     def resolve(self, firing: Alert, notice: Notice, at: object) -> Alert:
         # The severity stays, so that whatever routed the firing alert routes its end as well.

@@ -9,10 +9,11 @@ from streamdrift.records.measures import Finding, Shift
 from tests.driver import Driver, make_monitor, minute, shop_reference
 
 WINDOWS = {
-    ".": ("ok", 0.5),
-    "b": ("drift", 1.1),
-    "L": ("drift", 4.0),
-    "?": ("insufficient_data", None),
+    ".": ("ok", 0.5, "info"),
+    "b": ("drift", 1.1, "info"),
+    "L": ("drift", 4.0, "warning"),
+    "C": ("drift", 4.0, "critical"),
+    "?": ("insufficient_data", None, "info"),
 }
 
 
@@ -21,10 +22,10 @@ def story(windows, **settings):
     fold = Fold(make_monitor(alerts={"slow_drift": False, **settings}), shop_reference(), "g")
     line = ""
     for index, mark in enumerate(windows):
-        status, strength = WINDOWS[mark]
+        status, strength, severity = WINDOWS[mark]
         findings = [Finding("location", ["x"], "x rose")]
         window = Window(None, None, 100, index)
-        entry = Entry(index, window, status, strength, "warning", findings, Shift(), [], 0, 0, 0)
+        entry = Entry(index, window, status, strength, severity, findings, Shift(), [], 0, 0, 0)
         line += "".join(alert.state[0].upper() for alert in fold.step(entry)) or " "
     return line
 
@@ -36,6 +37,8 @@ def story(windows, **settings):
         ("..bbbb....", "   F   R  ", {}),
         ("..L.......", "  F R     ", {}),
         ("LL.L.LL..L", "F       RF", {}),
+        ("bbCbCCCC..", " F   F   R", {}),
+        ("CCCLLCCC..", "F        R", {}),
         ("b??b.???..", "   F    R ", {}),
         ("LL.LLL....", "     F  R ", {"fire_after": 3, "resolve_after": 3}),
         (".b.b......", " FRFR     ", {"fire_after": 1, "resolve_after": 1}),
