@@ -20,7 +20,10 @@ _BUDGET = 9_500_000
 
 # Histograms are kept as the roots of their shares, where sampling noise is the same in every bin,
 # in the most steps that fit the budget. The first is exact to the eye and to a tooltip.
-_STEPS = (65_535, 255, 180, 127, 90, 63, 45, 31)
+_STEPS = (65_535, 255, 180, 127, 90, 63, 45, 31, 22)
+
+# Pair tables in all. Each window keeps its leading one regardless.
+_TABLES = 10_000
 
 # A cell packs a feature's distance or missing rate in thousandths, and whether it was flagged.
 _UNKNOWN = 1_023
@@ -33,10 +36,12 @@ def pack(timeline: Timeline, trends: Trends, figures: Json, story: Story, marked
     pairs = _Pairs()
 
     def window(point: Point) -> Json:
-        findings = [
-            [sentence(each), story.subject(each), pairs.number(each), _table(each)]
-            for each in point.findings
+        findings: list[list[object]] = [
+            [sentence(each), story.subject(each)] for each in point.findings
         ]
+        joint = [at for at, each in enumerate(point.findings) if each.pair is not None]
+        for at in joint[: max(1, _TABLES // len(points))]:
+            findings[at] += pairs.add(point.findings[at])
         segments = [name for name, each in point.segments.items() if each.status == "drift"]
         told = facts(point, timeline.portrait)
         return {
@@ -82,22 +87,15 @@ class _Pairs:
         self.figures: list[Json] = []
         self._numbers: dict[bytes, int] = {}
 
-    def number(self, finding: Finding) -> int | None:
+    def add(self, finding: Finding) -> tuple[int, NDArray[np.int64]]:
+        """Return the figure's number, and the window's table in thousandths, which are short."""
         table = finding.pair
-        if table is None:
-            return None
+        assert table is not None
         identity = orjson.dumps([finding.features, table.rows, table.columns, table.reference])
         if identity not in self._numbers:
             self._numbers[identity] = len(self.figures)
             self.figures.append(closeups.pair(finding.features, table))
-        return self._numbers[identity]
-
-
-def _table(finding: Finding) -> NDArray[np.int64] | None:
-    """In thousandths, which are short to write."""
-    if finding.pair is None:
-        return None
-    return np.asarray(np.rint(np.multiply(finding.pair.window, 1000)), np.int64)
+        return self._numbers[identity], np.rint(np.multiply(table.window, 1000)).astype(np.int64)
 
 
 def _cells(points: list[Point]) -> dict[str, str]:

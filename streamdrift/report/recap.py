@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from streamdrift.config import Monitor
 from streamdrift.records.events import Alert, Window
-from streamdrift.records.measures import Status
+from streamdrift.records.measures import Severity, Status
 from streamdrift.report import wording
 
 # Windows that drift at this multiple of the false-alarm rate are no chance, even if none is
@@ -28,7 +28,13 @@ class Aside:
 @dataclass(frozen=True)
 class Incident:
     fired: Alert
+    escalated: Alert | None = None
+    """It fired again, on turning critical."""
     resolved: Alert | None = None
+
+    @property
+    def severity(self) -> Severity:
+        return (self.escalated or self.fired).severity
 
     @property
     def period(self) -> str:
@@ -47,8 +53,10 @@ class Recap:
 
     def note(self, alert: Alert) -> None:
         known = self.incidents.get(alert.incident)
-        if alert.state == "firing":
-            self.incidents[alert.incident] = Incident(known.fired if known else alert)
+        if alert.state == "firing" and known and known.fired.id != alert.id:
+            self.incidents[alert.incident] = Incident(known.fired, escalated=alert)
+        elif alert.state == "firing":
+            self.incidents[alert.incident] = Incident(alert)
         elif known:
             self.incidents[alert.incident] = replace(known, resolved=alert)
 

@@ -40,7 +40,6 @@ class Chapter:
 
     title: str
     severity: str
-    """The highest that it reached."""
     period: str
     leads: list[Lead]
     windows: range
@@ -168,14 +167,12 @@ class Story:
         first = self._timeline.between(fired.window, fired.window)
         at = first[0] if first else None
         leads = [Lead(sentence(each), at, self.subject(each)) for each in fired.findings]
-        severities = [fired.severity]
         if fired.kind == "drift":
             leads = [replace(each, finding=number) for number, each in enumerate(leads)]
             leads += self._worsening(fired, windows)
-            severities += (self._points[at].severity for at in windows)
         return Chapter(
             title=wording.KINDS[fired.kind],
-            severity=min(severities, key=_SEVERITIES.index),
+            severity=incident.severity,
             period=incident.period,
             leads=leads or [Lead(fired.summary, at, None)],
             windows=windows,

@@ -75,10 +75,13 @@ class Listing:
         shown = incidents if self._whole else incidents[:_MOST_INCIDENTS]
         for incident in shown:
             fired = incident.fired
-            title = f"{wording.KINDS[fired.kind]} ({fired.severity}) {incident.period}"
+            title = f"{wording.KINDS[fired.kind]} ({incident.severity}) {incident.period}"
             yield from (style(line, bold=True) for line in self.wrap(title))
             for message in [each.message for each in fired.findings] or [fired.summary]:
                 yield from self.wrap(message, "  - ")
+            if later := incident.escalated:
+                what = later.findings[0].message if later.findings else later.summary
+                yield from self.wrap(f"critical from {wording.name(later.window)}: {what}", "  - ")
         if len(shown) < len(incidents):
             yield f"And {len(incidents) - len(shown):,} more incidents. --all lists each."
 

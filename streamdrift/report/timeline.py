@@ -17,7 +17,6 @@ from streamdrift.records.measures import (
     ReconstructionError,
     Score,
     Segment,
-    Severity,
     Shift,
     Status,
 )
@@ -35,7 +34,6 @@ class Point:
     revision: int
     final: bool
     status: Status
-    severity: Severity
     error: ReconstructionError
     shift: Shift
     performance: Performance
@@ -135,7 +133,6 @@ class Timeline:
             revision=result.revision,
             final=result.final,
             status=result.status,
-            severity=result.severity,
             error=result.reconstruction_error,
             shift=result.shift,
             performance=result.performance,

@@ -68,3 +68,15 @@ def test_windows_without_an_alert_are_drift_only_beyond_chance(monitor, calm, fl
 )
 def test_durations_take_their_two_largest_units(seconds, text):
     assert wording.duration(timedelta(seconds=seconds)) == text
+
+
+def test_an_incident_that_turns_critical_keeps_its_beginning(timeline, backtest):
+    fired = replace(backtest.alerts[0], severity="info")
+    again = replace(fired, id="again", severity="critical", window=backtest.results[33].window)
+    for alert in (fired, fired, again, again):
+        timeline.add(alert)
+    (chapter,) = Story(timeline, live=False).leading
+    assert (chapter.severity, chapter.period) == (
+        "critical",
+        "fired at 2026-03-04 06:00, still firing",
+    )
