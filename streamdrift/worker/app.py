@@ -19,7 +19,7 @@ from streamdrift.config import Monitor, load_monitor
 from streamdrift.errors import ConfigError, StreamdriftError
 from streamdrift.worker import agents, web
 from streamdrift.worker.listening import DEFAULT_PORT, Web, listen
-from streamdrift.worker.logs import log
+from streamdrift.worker.logs import faust_log, log
 from streamdrift.worker.runner import Runner
 
 _SETTINGS = {
@@ -37,6 +37,8 @@ _GC_THRESHOLD = 200_000
 
 class App(faust.App):
     """A worker for some monitors, given as files or as settings. The rest are Faust's settings."""
+
+    logger = faust_log
 
     class BootStrategy(FaustBootStrategy):
         enable_kafka = False

@@ -7,6 +7,7 @@ from aiohttp.web import BaseSite, SockSite
 from faust.web.drivers import aiohttp
 
 from streamdrift.errors import ConfigError
+from streamdrift.worker.logs import faust_log
 
 DEFAULT_PORT = 6066
 _WORKERS_A_HOST = 100
@@ -32,6 +33,7 @@ def listen(host: str, port: int | None) -> socket.socket:
 class Web(aiohttp.Web):
     """Faust's web server, on a socket that is open already."""
 
+    logger = faust_log
     socket: socket.socket
 
     def _new_transport_tcp(self) -> BaseSite:

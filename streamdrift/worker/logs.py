@@ -10,6 +10,8 @@ from streamdrift.config import Monitor
 from streamdrift.records.text import printable
 
 log = logging.getLogger("streamdrift.worker")
+faust_log = logging.getLogger("faust.app")
+"""For what our subclasses of Faust's services say in Faust's words."""
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 

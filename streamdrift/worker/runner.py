@@ -21,7 +21,7 @@ from streamdrift.windows.cutting import check_partitions
 from streamdrift.worker.agents import Evaluate, Job, Summarize
 from streamdrift.worker.duties import Duties
 from streamdrift.worker.evaluation import PartialsLost
-from streamdrift.worker.logs import monitor_log
+from streamdrift.worker.logs import faust_log, monitor_log
 from streamdrift.worker.status import MonitorStatus
 
 if TYPE_CHECKING:
@@ -33,6 +33,8 @@ _STOP_WITHIN = 20.0
 
 
 class Runner(Service):
+    logger = faust_log
+
     def __init__(self, app: "App", monitor: Monitor) -> None:
         """Check all that can be checked before reading, and create the monitor's topics."""
         super().__init__()
