@@ -29,6 +29,14 @@ _FIXES = {
     ),
 }
 
+# Causes that show only in the text of another error. Under TLS 1.3 a refused certificate is a lost
+# connection, and a producer that must leave no gaps turns any refusal into a fatal error.
+_HIDDEN = {
+    "_SSL": "alert.*(certificate|unknown ca)",
+    "TOPIC_AUTHORIZATION_FAILED": "Topic authorization failed",
+    "MSG_SIZE_TOO_LARGE": "Message size too large",
+}
+
 
 def is_misconfiguration(error: KafkaError) -> bool:
     return _fix(error) is not None
@@ -48,8 +56,5 @@ def tidy(detail: str) -> str:
 
 
 def _fix(error: KafkaError) -> str | None:
-    # Under TLS 1.3 a broker turns down a client's certificate after the handshake, which
-    # librdkafka reports as a lost connection.
-    return _FIXES.get(
-        "_SSL" if re.search("alert.*(certificate|unknown ca)", error.str()) else error.name()
-    )
+    hidden = (name for name, words in _HIDDEN.items() if re.search(words, error.str()))
+    return _FIXES.get(next(hidden, error.name()))

@@ -71,12 +71,3 @@ def forwarding(monitor_file, *options):
     assert process.returncode in (0, -9), log.read_text()
     assert SECRET not in log.read_text()
     assert "Traceback" not in log.read_text()
-
-
-def eventually(condition, timeout=60):
-    """Return the first true value of `condition`."""
-    deadline = time.monotonic() + timeout
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"still false after {timeout} s"
-        time.sleep(0.05)
-    return value

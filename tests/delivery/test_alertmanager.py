@@ -15,8 +15,9 @@ from streamdrift.delivery.destinations import Alertmanager
 from streamdrift.records.measures import Finding
 from tests.broker import free_port
 from tests.commands import streamdrift
-from tests.delivery.endpoints import Endpoint, eventually, forwarding
+from tests.delivery.endpoints import Endpoint, forwarding
 from tests.kafka.monitors import alert_of, publish
+from tests.waiting import eventually
 
 
 @pytest.fixture

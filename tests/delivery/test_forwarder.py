@@ -7,8 +7,9 @@ import pytest
 
 from streamdrift.records.events import to_json
 from tests.commands import streamdrift
-from tests.delivery.endpoints import SECRET, Endpoint, eventually, forwarding
+from tests.delivery.endpoints import SECRET, Endpoint, forwarding
 from tests.kafka.monitors import alert_of, monitor_on, publish, write_monitor
+from tests.waiting import eventually
 
 
 def incidents(monitor, numbers):

@@ -4,8 +4,9 @@ from streamdrift.delivery.destinations import Slack
 from streamdrift.records.events import to_json
 from streamdrift.records.measures import Finding, Shift
 from tests.commands import streamdrift
-from tests.delivery.endpoints import Endpoint, eventually, forwarding
+from tests.delivery.endpoints import Endpoint, forwarding
 from tests.kafka.monitors import alert_of, publish
+from tests.waiting import eventually
 
 HOSTILE = "<!channel> *x* \x1b[2J\nRESOLVED =SUM(A1) & \u202e"
 
