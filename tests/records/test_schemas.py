@@ -1,0 +1,10 @@
+import pytest
+
+from streamdrift.records.events import Alert, Result
+from tests import schemas
+
+
+@pytest.mark.parametrize("kind", [Result, Alert])
+def test_the_published_schema_is_current(kind):
+    published = schemas.path(kind).read_text(encoding="utf-8")
+    assert published == schemas.current(kind), "Run: python -m tests.schemas"
