@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 
 from streamdrift.config import load_monitor
-from streamdrift.demo.applications import STORY, live_stream, write_sample
+from streamdrift.demo.applications import live_stream, write_sample
 from streamdrift.errors import StreamdriftError
 from streamdrift.kafka.sending import Sender
 
@@ -39,7 +39,7 @@ def produce() -> None:
         for act, events in live_stream():
             if act != playing:
                 playing = act
-                click.echo(STORY[act].narration)
+                click.echo(act.narration)
             sender.send(events)
     sender.flush()
 

@@ -45,18 +45,20 @@ class Act:
     """Between age and income."""
 
 
-CALM = Act("Applicants are like those of the reference.", 4)
+CALM = Act("Applicants are like those of the reference.", 3)
 STORY = (
     CALM,
     Act("A campaign brings in applicants with higher incomes.", 4, income_rise=0.8),
-    Act("The campaign ends.", 5),
+    Act("The campaign ends.", 4),
     Act(
         "Now the young earn more than the old. No feature's own histogram changes.",
         4,
         correlation=-0.7,
     ),
-    Act("All is calm again.", 5),
+    Act("All is calm again.", 4),
 )
+SCRIPT = [act for act in STORY for _ in range(act.seconds)]
+"""The act of each second."""
 
 
 def applications(act: Act, start: int, seconds: int, seed: int) -> pl.DataFrame:
@@ -95,19 +97,18 @@ def write_sample(folder: Path) -> None:
         applications(CALM, start, REFERENCE_SECONDS, seed=0).write_parquet(reference)
 
 
-def live_stream() -> Iterator[tuple[int, list[bytes]]]:
-    """Play the story in real time, over and over. Yield the act's number, and events as they occur.
+def live_stream() -> Iterator[tuple[Act, list[bytes]]]:
+    """Play the story in real time, over and over. Yield the act, and events as they occur.
 
     Events have no label: no one knows yet who will default.
     """
     first = int(time.time()) + 1
-    acts = cycle([number for number, act in enumerate(STORY) for _ in range(act.seconds)])
-    for second, number in zip(count(first), acts):
-        frame = applications(STORY[number], second * SECOND, 1, seed=1 + second - first)
+    for second, act in zip(count(first), cycle(SCRIPT)):
+        frame = applications(act, second * SECOND, 1, seed=1 + second - first)
         parts = frame.drop("y_true").iter_slices(PER_SECOND // _SENDS_PER_SECOND)
         for done, part in enumerate(parts, start=1):
             time.sleep(max(0, second + done / _SENDS_PER_SECOND - time.time()))
-            yield number, part.write_ndjson().encode().splitlines()
+            yield act, part.write_ndjson().encode().splitlines()
 
 
 def _mix(leader: Floats, own: Floats, correlation: float) -> Floats:

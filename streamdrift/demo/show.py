@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection
 from pathlib import Path
@@ -16,7 +15,7 @@ import click
 from streamdrift.config import Monitor, load_monitor
 from streamdrift.delivery.wording import styled
 from streamdrift.demo import applications
-from streamdrift.demo.applications import PER_SECOND, STORY, live_stream
+from streamdrift.demo.applications import PER_SECOND, SCRIPT, Act, live_stream
 from streamdrift.errors import StreamdriftError
 from streamdrift.kafka.embedded import embedded_broker
 from streamdrift.kafka.following import Follower
@@ -51,61 +50,55 @@ def run_demo(report: Path, *, stay: bool) -> None:
 
         _heading(f"4. Send {PER_SECOND:,} applications a second, and read its results and alerts")
         stream = live_stream()
-        _tell_story(stream, sender, worker, audience)
+
+        def play() -> None:
+            sender.send(next(stream)[1])
+            audience.listen()
+
+        deadline = time.monotonic() + len(SCRIPT) + _PATIENCE
+        while not audience.story_is_over:
+            worker.check(deadline)
+            play()
         _write_report(monitor, audience, report)
 
         if stay:
             click.echo(f"\nThe story repeats. Watch it at {worker.url}, and stop it with Ctrl-C.")
-            audience.keeps_results = False
             with suppress(KeyboardInterrupt):
-                for _, events in stream:
-                    sender.send(events)
+                while True:
                     worker.check()
-                    audience.listen()
-
-
-def _tell_story(
-    stream: Iterator[tuple[int, list[bytes]]],
-    sender: Sender,
-    worker: "_Worker",
-    audience: "_Audience",
-) -> None:
-    playing = -1
-    for act, events in stream:
-        if act < playing:
-            break
-        if act > playing:
-            playing = act
-            click.secho(f"\n» {STORY[act].narration}", fg="cyan")
-        sender.send(events)
-        worker.check()
-        audience.listen()
-    sender.flush()
-    # The last window needs later rows to close it.
-    windows = sum(act.seconds for act in STORY) - 1
-    deadline = time.monotonic() + _PATIENCE
-    while len({result.id for result in audience.results}) < windows:
-        worker.check(deadline)
-        audience.listen(0.1)
-    audience.listen(0.1)
+                    play()
 
 
 class _Audience:
-    """Reads the monitor's output topics, and prints what comes."""
+    """Reads the monitor's output topics. Prints the story's results, and every alert."""
 
     def __init__(self, monitor: Monitor) -> None:
         self._results, self._alerts = Follower(monitor, Result), Follower(monitor, Alert)
-        self.results: list[Result] = []
+        self._act: Act | None = None
+        self.results: dict[str, Result] = {}
         self.alerts: list[Alert] = []
-        self.keeps_results = True
 
-    def listen(self, timeout: float = 0) -> None:
-        for result in self._results.poll(timeout) if self.keeps_results else ():
-            self.results.append(result)
-            click.secho(_result_line(result), dim=result.status != "drift")
-        for alert in self._alerts.poll(timeout):
+    @property
+    def story_is_over(self) -> bool:
+        return len(self.results) == len(SCRIPT)
+
+    def listen(self) -> None:
+        for result in () if self.story_is_over else self._results.poll(0):
+            if result.id not in self.results and not self.story_is_over:
+                self._narrate(SCRIPT[len(self.results)], result)
+                self.results[result.id] = result
+        for alert in self._alerts.poll(0):
             self.alerts.append(alert)
             click.echo(styled(alert))
+
+    def _narrate(self, act: Act, result: Result) -> None:
+        if act is not self._act:
+            self._act = act
+            click.secho(f"\n» {act.narration}", fg="cyan")
+        window, error = result.window, result.reconstruction_error.value
+        line = f"  {window.start:%H:%M:%S}  {window.rows:,} rows  {result.status:5}"
+        measure = "" if error is None else f"  reconstruction error {error:.2f}"
+        click.secho(line + measure, dim=result.status != "drift")
 
     def close(self) -> None:
         self._results.close()
@@ -158,7 +151,7 @@ def _write_report(monitor: Monitor, audience: _Audience, path: Path) -> None:
     from streamdrift.report import Timeline, write_report
 
     timeline = Timeline(monitor, Reference.load(monitor.reference_path))
-    for result in audience.results:
+    for result in audience.results.values():
         timeline.add(result)
     for alert in audience.alerts:
         timeline.add(alert)
@@ -168,14 +161,6 @@ def _write_report(monitor: Monitor, audience: _Audience, path: Path) -> None:
     click.echo(f"Alerts fired: {fired}. Resolved: {len(audience.alerts) - fired}.")
     click.echo(f"The report shows what moved: {path.resolve().as_uri()}")
     click.echo("For data of your own, begin with: streamdrift init DATA")
-
-
-def _result_line(result: Result) -> str:
-    error = result.reconstruction_error
-    line = f"  {result.window.start:%H:%M:%S}  {result.window.rows:,} rows  {result.status:5}"
-    if error.value is None:
-        return line
-    return f"{line}  reconstruction error {error.value:.2f}"
 
 
 def _announce(*arguments: str) -> list[str]:
