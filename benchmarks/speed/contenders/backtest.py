@@ -17,10 +17,10 @@ def command(*arguments, rows=job.rows):
 
 def notebook():
     frame = pl.read_parquet(job.analysis)
-    reference = streamdrift.fit(job.monitor, job.reference)
+    monitor = streamdrift.load(job.monitor)
 
     def run():
-        reference.backtest(frame).to_df()
+        monitor.backtest(frame).to_df()
         return job.rows
 
     return run
