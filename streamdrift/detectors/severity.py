@@ -12,18 +12,25 @@ MAGNITUDE = (0.1, 0.3)
 MAGNITUDE_DESPITE_EFFECTS = (0.3, 0.8)
 
 
-def grade(assessment: Assessment, reference: Performance, target_rate: float | None) -> Severity:
-    """Grade a window, given the reference's own performance and target rate."""
+def grade(
+    assessment: Assessment,
+    reference: Performance,
+    target_rate: float | None,
+    usual_magnitude: float = 0.0,
+) -> Severity:
+    """Grade a window against the reference's performance, target rate and own windows' shifts."""
     if assessment.status != "drift":
         return "info"
     shift = assessment.shift
+    # One day's data may differ from a month's every day. That much of the shift is no news.
+    magnitude = ((shift.magnitude or 0) - usual_magnitude) / max(1 - usual_magnitude, 1e-6)
     graded = [(drop, PERFORMANCE_DROP) for drop in _drops(reference, assessment.performance)]
     if shift.directional_effect is None or target_rate is None:
-        graded.append((shift.magnitude or 0, MAGNITUDE))
+        graded.append((magnitude, MAGNITUDE))
     else:
         rarer = max(min(target_rate, 1 - target_rate), 1e-6)
         graded.append((abs(shift.directional_effect) / rarer, TARGET_CHANGE))
-        graded.append((shift.magnitude or 0, MAGNITUDE_DESPITE_EFFECTS))
+        graded.append((magnitude, MAGNITUDE_DESPITE_EFFECTS))
     level = max(sum(value >= step for step in steps) for value, steps in graded)
     # A user who set a limit has said that it matters.
     limited = any(finding.kind == "limit" for finding in assessment.findings)

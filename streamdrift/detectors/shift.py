@@ -20,7 +20,8 @@ from streamdrift.detectors.performance import roc_auc
 from streamdrift.detectors.witnesses import Evidence, Rows, Witnesses
 from streamdrift.records.batch import Floats, Ints
 from streamdrift.records.measures import Shift
-from streamdrift.reference.cells import BINS, Bins, Singles, coarsen
+from streamdrift.reference.cells import coarsen
+from streamdrift.sketches.bins import BINS, Bins, Singles
 
 COARSE_CELLS = 16
 FEWEST_WITNESS_ROWS = 20

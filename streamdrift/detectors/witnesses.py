@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.records.batch import Floats, Ints
-from streamdrift.reference.cells import Bins, Singles, coarsen, look_up, one_hot
+from streamdrift.reference.cells import coarsen, look_up, one_hot
+from streamdrift.sketches.bins import Bins, Singles
 
 TRIAL_ROWS = 4_096  # From each half of the reference.
 JOINT_FEATURES = 24  # The most that a quadratic or an additive witness looks at.

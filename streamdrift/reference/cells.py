@@ -6,13 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdrift.records.batch import Ints
+from streamdrift.sketches.bins import MISSING, Bins, Singles
 
-Bins = NDArray[np.uint8]
-Singles = NDArray[np.float32]
 Value = TypeVar("Value", bound=np.generic)
-
-BINS = 256
-MISSING = BINS - 1
 
 
 def coarsen(counts: Ints, numeric: int, cells: int) -> Bins:

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from streamdrift.detectors.performance import SCORE_CELLS
 from streamdrift.records.batch import Floats, Ints
-from streamdrift.reference.cells import BINS, MISSING, Bins, Singles, coarsen, look_up, one_hot
+from streamdrift.reference.cells import coarsen, look_up, one_hot
+from streamdrift.sketches.bins import BINS, MISSING, Bins, Singles, count
 
 STEPS = 8_192
 FOLDS = 5
@@ -150,7 +151,7 @@ def _fit_model(bins: Bins, normal: Singles, numeric: int, label: Floats) -> Conc
     rate = float(label.mean())
     if rate in (0, 1):
         return Concept(intercept=float(_logit(np.array(rate))))
-    counts = np.array([np.bincount(row, minlength=BINS) for row in bins])
+    counts = count(bins)
     cells = coarsen(counts, numeric, MODEL_CATEGORIES)
     evidence = [_evidence(cells[j].take(bins[j]), label - rate) for j in range(len(bins))]
     features = np.argsort(evidence)[::-1][:MODEL_FEATURES]

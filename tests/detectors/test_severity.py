@@ -46,3 +46,10 @@ def test_a_broken_limit_is_at_least_a_warning():
 
 def test_a_window_that_does_not_drift_is_only_information():
     assert grade(Assessment(status="ok", shift=Shift(0.5)), USUAL, None) == "info"
+
+
+@pytest.mark.parametrize(
+    ("magnitude", "severity"), [(0.42, "info"), (0.5, "warning"), (0.7, "critical")]
+)
+def test_the_magnitude_counts_beyond_that_of_the_references_own_windows(magnitude, severity):
+    assert grade(drifting(magnitude), Performance(), None, usual_magnitude=0.4) == severity
