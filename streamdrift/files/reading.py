@@ -98,14 +98,10 @@ def _files(sources: Any) -> list[Path] | None:
 
 
 def _pick(table: Table, input: Input, required: Sequence[str], spelling: Spelling) -> Picked:
-    columns = {}
-    for path in input.paths:
-        column = table.column(path)
-        if column is None and path in required:
+    columns = {path: table.column_or_nulls(path) for path in input.paths}
+    for path in required:
+        if columns[path].dtype == pl.Null and table.column(path) is None:
             raise no_column(path, table.names, input.paths, table.source)
-        columns[path] = (
-            pl.Series().extend_constant(None, len(table.frame)) if column is None else column
-        )
     columns |= spelling.rewrite(table, columns)
     return Picked(len(table.numbers), columns, table.origin, table.rejected)
 

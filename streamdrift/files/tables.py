@@ -47,6 +47,10 @@ class Table:
         outer = self.frame.get_column(step, default=None)
         return _inside(outer, rest) if outer is not None and rest else outer
 
+    def column_or_nulls(self, path: str) -> pl.Series:
+        column = self.column(path)
+        return pl.Series().extend_constant(None, len(self.frame)) if column is None else column
+
 
 def _inside(series: pl.Series, path: str) -> pl.Series | None:
     step, rest = first_step(path)

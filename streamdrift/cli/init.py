@@ -1,0 +1,172 @@
+import re
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from streamdrift.cli.terminal import say
+from streamdrift.errors import ConfigError, InputError
+
+if TYPE_CHECKING:
+    from streamdrift.files.proposal import Proposal
+
+_LOCAL_BROKER = "${KAFKA_BOOTSTRAP:-localhost:9092}"
+_TELLS_NOTHING = re.compile(r"(ref|reference|train|training|data|sample|baseline)?")
+_SHOWN_FIELDS = 10
+
+
+def _pairs(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in pair for pair in pairs):
+        raise click.BadParameter("write KEY=VALUE.")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+@click.command("init")
+@click.argument("data", nargs=-1, type=click.Path(path_type=Path))
+@click.option("--topic", help="The topic to monitor. Without DATA, its newest events are sampled.")
+@click.option(
+    "--bootstrap-servers",
+    "--bootstrap",
+    "-b",
+    "servers",
+    metavar="HOST:PORT",
+    help="The Kafka cluster.  [default: $KAFKA_BOOTSTRAP, or localhost:9092]",
+)
+@click.option(
+    "-X",
+    "properties",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=_pairs,
+    help="A Kafka client property. A secret is written as a variable, not as its value.",
+)
+@click.option("--registry", metavar="URL", help="The Schema Registry, for Avro or Protobuf.")
+@click.option(
+    "--set",
+    "known",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=_pairs,
+    help="Fix a key of `input` instead of having it guessed: label=churned, day_first=true.",
+)
+@click.option("--name", help="The monitor's name.  [default: after the topic or the file]")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(path_type=Path, dir_okay=False),
+    default="monitor.yaml",
+    show_default=True,
+    help="The file to write.",
+)
+@click.option("--topology", is_flag=True, help="Also write topology.py, a Faust app to edit.")
+@click.option("--force", is_flag=True, help="Replace files that exist.")
+def command(
+    data: tuple[Path, ...],
+    topic: str | None,
+    servers: str | None,
+    properties: dict[str, str],
+    registry: str | None,
+    known: dict[str, str],
+    name: str | None,
+    output: Path,
+    topology: bool,
+    force: bool,
+) -> None:
+    """Write a monitor file from a look at your data.
+
+    Proposes the features, the timestamp, the model's outputs and a window from DATA (CSV, Parquet
+    or JSON Lines), or from a sample of --topic.
+    """
+    if not data and not topic:
+        raise click.UsageError("Give a data file, or --topic to sample a topic.")
+    app = output.with_name("topology.py")
+    for path in [output, app] if topology else [output]:
+        if path.exists() and not force:
+            raise ConfigError(
+                f"{path} exists. Pass --force to replace it, or -o to write elsewhere."
+            )
+
+    from streamdrift.cli.templates import monitor_text, topology_text
+    from streamdrift.config.loading import parse_monitor
+
+    name = name or _name_after(topic, data)
+    topic = topic or f"{name}.features"
+    kafka = {"bootstrap.servers": servers or _LOCAL_BROKER} | properties
+    proposal = _propose(data, topic, kafka, _input_keys(known, registry))
+    parse_monitor(
+        {"name": name, "input": {"topic": topic, "numeric": ["x"]}, "window": {"rows": 1}}
+    )
+    text, variables = monitor_text(name, topic, kafka, proposal)
+    _write(output, text)
+    if topology:
+        _write(app, topology_text(output.name))
+
+    counts = (f"{len(proposal.input.get(kind, ()))} {kind}" for kind in ("numeric", "categorical"))
+    size = proposal.window.get("every") or f"{proposal.window['rows']:,} rows"
+    say(f"Wrote {output}: {' and '.join(counts)} features, in windows of {size}.")
+    for role in ("timestamp", "score", "prediction", "label"):
+        if proposal.input.get(role):
+            say(f"The {role} is {proposal.input[role]}.")
+    for path, reason in list(proposal.left_out.items())[:_SHOWN_FIELDS]:
+        say(f"Left out {path}: {reason}.")
+    if len(proposal.left_out) > _SHOWN_FIELDS:
+        say(f"Left out {len(proposal.left_out) - _SHOWN_FIELDS} more, which the file lists.")
+    for variable in variables:
+        say(f"Set {variable} in the environment: the file reads a secret from it.")
+    if topology:
+        say(f"Wrote {app}. Once fitted, start it from its folder: faust -A topology worker")
+    say(f"Next: {shlex.join(['streamdrift', 'fit', str(output), *map(str, data)])}")
+
+
+def _input_keys(known: dict[str, str], registry: str | None) -> dict[str, Any]:
+    keys: dict[str, Any] = {"registry": {"url": registry}} if registry else {}
+    for key, value in known.items():
+        key = key.removeprefix("input.")
+        if key.startswith("registry."):
+            keys.setdefault("registry", {})[key.removeprefix("registry.")] = value
+        else:
+            keys[key] = value.split(",") if key in ("numeric", "categorical") else value or None
+    return keys
+
+
+def _propose(
+    data: tuple[Path, ...], topic: str, kafka: dict[str, str], known: dict[str, Any]
+) -> "Proposal":
+    from streamdrift.files.proposal import SAMPLE_ROWS, propose, propose_for_events
+
+    try:
+        if data:
+            return propose(data, known)
+        from streamdrift.kafka.clients import Cluster
+        from streamdrift.kafka.reading import sample_topic
+
+        records = sample_topic(kafka, topic, SAMPLE_ROWS)
+        if not records:
+            raise InputError(f"The topic {topic} is empty. Send it events, or give a data file.")
+        return propose_for_events(
+            records, known, ordered=len(Cluster(kafka).partitions(topic)) == 1
+        )
+    except InputError as error:
+        if setting := re.search(r"[Ss]et input\.([\w.]*\w)", str(error)):
+            raise InputError(f"{error} Here, pass --set {setting[1]}=VALUE.") from None
+        raise
+
+
+def _name_after(topic: str | None, data: tuple[Path, ...]) -> str:
+    if topic:
+        candidates = [topic.removesuffix(".features")]
+    else:
+        path = data[0].resolve()
+        candidates = [path.name.split(".")[0], path.parent.name]
+    names = (re.sub(r"[^A-Za-z0-9._-]+", "-", each).strip("._-")[:100] for each in candidates)
+    return next((name for name in names if not _TELLS_NOTHING.fullmatch(name.lower())), "monitor")
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot write {path}: {error.strerror}. Choose a place with -o."
+        ) from None

@@ -1,0 +1,132 @@
+"""From data to the `input` and `window` blocks of a monitor that is known to read it."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from streamdrift.config.input import MAX_FEATURES, Input
+from streamdrift.config.loading import parse_monitor
+from streamdrift.decoding import Decoder
+from streamdrift.decoding.errors import quote
+from streamdrift.errors import InputError
+from streamdrift.files.proposal.roles import Field, find_role, is_numeric, why_left_out
+from streamdrift.files.proposal.sampling import Sample, sample_data, sample_events
+from streamdrift.files.proposal.windows import choose_window
+from streamdrift.files.reading import read
+from streamdrift.files.spelling import Spelling
+from streamdrift.files.tables import Table
+from streamdrift.records.batch import Decoded, Ints
+
+_ROLES = ("timestamp", "score", "prediction", "label")
+
+
+@dataclass(frozen=True)
+class Proposal:
+    input: dict[str, Any]
+    window: dict[str, Any]
+    windows: int
+    """How many such windows the data fills."""
+    left_out: dict[str, str]
+    """Each field that was not used, and why."""
+
+
+def propose(sources: Any, known: Mapping[str, Any] | None = None) -> Proposal:
+    """Propose a monitor for files or a data frame. `known` holds keys of `input` to keep.
+
+    If it lists any feature, none is added.
+    """
+    known = known or {}
+    sample = sample_data(sources, known, _named(known))
+    return _propose(sample, known, lambda input: read(sources, input), ordered=True)
+
+
+def propose_for_events(
+    records: Sequence[tuple[bytes | None, int]], known: Mapping[str, Any], *, ordered: bool
+) -> Proposal:
+    """Propose a monitor for a topic's values and record times. One partition is `ordered`."""
+    values = [value for value, _ in records]
+    times = np.array([time for _, time in records], np.int64)
+    sample = sample_events(values, known)
+    return _propose(sample, known, lambda input: [Decoder(input).decode(values, times)], ordered)
+
+
+def _named(known: Mapping[str, Any]) -> list[str]:
+    roles = [known[role] for role in (*_ROLES, "segment_by") if known.get(role)]
+    return [*roles, *known.get("numeric", ()), *known.get("categorical", ())]
+
+
+def _propose(
+    sample: Sample,
+    known: Mapping[str, Any],
+    read_all: Callable[[Input], Iterable[Decoded]],
+    ordered: bool,
+) -> Proposal:
+    block, left_out = _assign(sample, known)
+    if sample.from_events:
+        block = _spelling(sample, _validated(block)) | block
+
+    # A sample can miss the one value that `fit` would refuse, so the proposal reads all the data.
+    rows = 0
+    times: list[Ints] = []
+    input = _validated(block)
+    for decoded in read_all(input):
+        rows += len(decoded.batch)
+        times += [] if decoded.batch.time is None else [decoded.batch.time]
+        for role in (block.keys() - known.keys()) & {"score", "prediction", "label"}:
+            values = getattr(decoded.batch, role)
+            values = values[~np.isnan(values)]
+            usable = (values >= 0) & (values <= 1) if role == "score" else np.isin(values, (0, 1))
+            if not usable.all():
+                left_out[block.pop(role)] = f"no {role}, since it holds {values[~usable][0]:g}"
+    window, count = choose_window(rows, np.concatenate(times) if times else None, ordered=ordered)
+    return Proposal(block, window, count, left_out)
+
+
+def _assign(sample: Sample, known: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+    block = ({"rows": sample.rows_path} if sample.rows_path else {}) | dict(known)
+    taken = set(_named(known)) - {known.get("segment_by")}
+    fields = [Field(path, values) for path, values in sample.columns.items() if path not in taken]
+    for role in _ROLES:
+        if role not in known and (field := find_role(role, fields)):
+            block[role] = field.path
+            fields = [other for other in fields if other is not field]
+    left_out: dict[str, str] = {}
+    if known.get("numeric") or known.get("categorical"):
+        return block, left_out
+
+    numeric: list[str] = []
+    categorical: list[str] = []
+    for field in fields:
+        is_full = len(numeric) + len(categorical) == MAX_FEATURES
+        if reason := f"past the limit of {MAX_FEATURES:,} features" * is_full or why_left_out(
+            field
+        ):
+            left_out[field.path] = reason
+        else:
+            (numeric if is_numeric(field) else categorical).append(field.path)
+    if not numeric and not categorical:
+        reasons = "".join(f" {quote(path)}: {why}." for path, why in list(left_out.items())[:5])
+        raise InputError(f"No field of the data looks like a feature.{reasons} Name them yourself.")
+    return block | {"numeric": numeric, "categorical": categorical}, left_out
+
+
+def _validated(block: Mapping[str, Any]) -> Input:
+    def literal(node: Any) -> Any:
+        if isinstance(node, list | tuple):
+            return list(map(literal, node))
+        return node.replace("${", "$${") if isinstance(node, str) else node
+
+    input = {key: literal(value) for key, value in block.items() if key != "topic"}
+    return parse_monitor({"name": "m", "input": input, "window": {"rows": 1}}, "The proposal").input
+
+
+def _spelling(sample: Sample, input: Input) -> dict[str, str | bool]:
+    """Return the settings for what a table would show by itself, but a single event cannot."""
+    frame = pl.DataFrame(sample.columns)
+    table = Table(frame, "The sample", frame.columns, range(1, len(frame) + 1))
+    spelling = Spelling(input, lambda: iter([table]))
+    spelling.rewrite(table, {path: table.column_or_nulls(path) for path in input.paths})
+    return spelling.settings

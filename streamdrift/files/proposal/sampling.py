@@ -1,0 +1,148 @@
+"""A sample of any data as one flat table, with a column for each path that a monitor could name."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from streamdrift.config.input import MAX_FEATURES, MAX_PATH_STEPS
+from streamdrift.decoding import json_text
+from streamdrift.decoding.categories import read_categories
+from streamdrift.decoding.envelopes import open_envelopes
+from streamdrift.decoding.errors import Unreadable
+from streamdrift.decoding.messages import MessageReader
+from streamdrift.decoding.paths import look_up
+from streamdrift.decoding.shapes import Shape
+from streamdrift.errors import InputError
+from streamdrift.files.fields import flatten
+from streamdrift.files.reading import open_sources
+from streamdrift.files.tables import Table
+
+SAMPLE_ROWS = 20_000
+
+_SAMPLE_BYTES = 32 << 20
+_ROWS_FOR_PATHS = 2_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    columns: dict[str, pl.Series]
+    """Rows in their source's order."""
+    from_events: bool = False
+    rows_path: str | None = None
+    """Where each event keeps its array of rows, if it does."""
+
+
+def sample_data(sources: Any, known: Mapping[str, Any], named: Sequence[str]) -> Sample:
+    """Draw rows evenly from all of the data, since a sorted file's first rows tell little."""
+    random = np.random.default_rng(0)
+    kept, is_events = pl.DataFrame(), None
+    draws = np.empty(0)
+    for chunk in chain.from_iterable(open_sources(sources, named, everything=True)):
+        is_table = isinstance(chunk, Table)
+        is_events = not is_table if is_events is None else is_events
+        if is_events == is_table:
+            continue
+        if isinstance(chunk, Table):
+            frame = pl.DataFrame(dict(chain.from_iterable(map(_spread, chunk.frame))))
+        else:
+            frame = pl.DataFrame({"event": chunk.values}, schema={"event": pl.Binary})
+        kept = pl.concat([kept, frame], how="diagonal_relaxed") if kept.width else frame
+        draws = np.concatenate([draws, random.random(len(frame))])
+        room = min(SAMPLE_ROWS, len(kept) * _SAMPLE_BYTES // max(int(kept.estimated_size()), 1))
+        if len(kept) > room > 0:
+            lowest = np.sort(draws.argpartition(room)[:room])
+            kept, draws = kept[lowest], draws[lowest]
+    if kept.is_empty():
+        raise InputError("The data has no rows to propose a monitor from.")
+    if is_events:
+        return sample_events(kept["event"].to_list(), known)
+    return Sample(kept.to_dict())
+
+
+def _spread(series: pl.Series, path: str | None = None) -> Iterator[tuple[str, pl.Series]]:
+    """Yield a column's leaves: the fields of a struct, and the items of a vector."""
+    path = series.name if path is None else path
+    if series.dtype == pl.Object:
+        yield from _leaves([{path: value} for value in series]).items()
+    elif series.dtype == pl.Struct:
+        for field in series.struct.unnest():
+            yield from _spread(field, f"{path}.{field.name}")
+    elif series.dtype in (pl.List, pl.Array):
+        lists = series.arr.to_list() if series.dtype == pl.Array else series
+        lengths = lists.list.len().drop_nulls().unique().to_list()
+        if len(lengths) == 1 and 0 < lengths[0] <= MAX_FEATURES:
+            yield from ((f"{path}[{at}]", lists.list.get(at)) for at in range(lengths[0]))
+        else:
+            yield path, series
+    else:
+        yield path, series
+
+
+def sample_events(values: Sequence[bytes | None], known: Mapping[str, Any]) -> Sample:
+    reader = MessageReader(known.get("registry", {}))
+    texts = [value for value in values if value is not None]
+    problems = json_text.past_limits(texts)
+    contents: list[Any] = []
+    for at, text in enumerate(texts):
+        try:
+            if at not in problems:
+                content = open_envelopes(reader.read(text))[0]
+                contents += content if isinstance(content, list) else [content]
+        except Unreadable as error:
+            problems[at] = str(error)
+    rows = [content for content in contents if isinstance(content, dict) and content]
+    if path := known.get("rows") or _array_of_rows(rows[:_ROWS_FOR_PATHS]):
+        rows = [inner for row in rows for inner in _rows_under(path, row)]
+    if not rows:
+        why = next(iter(problems.values()), "no event is an object with fields")
+        raise InputError(f"The data has no rows to propose a monitor from: {why}.")
+    return Sample(_leaves(rows), from_events=True, rows_path=path)
+
+
+def _array_of_rows(events: list[dict[str, Any]]) -> str | None:
+    """Find an array of objects that holds more fields than the event around it does."""
+    votes: Counter[str] = Counter()
+    for event in events:
+        fields = dict(flatten(event))
+        for path, value in fields.items():
+            is_objects = isinstance(value, list) and value and isinstance(value[0], dict)
+            if is_objects and len(dict(flatten(value[0]))) >= len(fields) - 1:
+                votes[path] += 1
+    return next((path for path, count in votes.most_common(1) if 2 * count > len(events)), None)
+
+
+def _rows_under(path: str, event: dict[str, Any]) -> list[dict[str, Any]]:
+    found = look_up(event, path)
+    around = {key: value for key, value in event.items() if not isinstance(value, dict | list)}
+    items = found if isinstance(found, list) else [found]
+    return [around | item for item in items if isinstance(item, dict)]
+
+
+def _leaves(rows: list[dict[str, Any]]) -> dict[str, pl.Series]:
+    """Return the text of each field that the rows have, and of each item of their vectors."""
+    lengths: dict[str, set[int | None]] = {}
+    for row in rows[:: len(rows) // _ROWS_FOR_PATHS + 1]:
+        for path, value in flatten(row):
+            if len(lengths) < 2 * MAX_FEATURES or path in lengths:
+                seen = lengths.setdefault(path, set())
+                if value is not None:
+                    seen.add(len(value) if isinstance(value, list) else None)
+    paths = []
+    for path, seen in lengths.items():
+        length = seen.pop() if len(seen) == 1 else None
+        is_vector = length and length <= MAX_FEATURES
+        paths += [f"{path}[{at}]" for at in range(length or 0)] if is_vector else [path]
+    paths = [path for path in paths if path and path.count(".") + path.count("[") < MAX_PATH_STEPS]
+    columns = Shape(paths).columns(rows) if paths else {}
+    return {path: _text(column) for path, column in columns.items()}
+
+
+def _text(column: list[Any]) -> pl.Series:
+    text, invalid = read_categories(column)
+    is_nested = invalid is not None and invalid.sum() > len(text) - text.null_count()
+    return pl.Series([[]] * len(column), dtype=pl.List(pl.Null)) if is_nested else text
