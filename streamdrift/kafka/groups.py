@@ -47,7 +47,7 @@ class Member:
         defaults: Settings | None = None,
     ) -> None:
         """`chosen` are the user's properties, which may call for the classic protocol."""
-        self.joined = False
+        self._joined = False
         self.cut_off = False
         """Set when the client has lost every broker."""
         self._cluster = cluster
@@ -77,7 +77,7 @@ class Member:
         errors, self._errors = self._errors, []
         for error in errors + [cast(KafkaError, notice.error()) for notice in notices]:
             self.cut_off |= error.code() == KafkaError._ALL_BROKERS_DOWN
-            if self._modern and not self.joined and is_fatal(error):
+            if self._modern and not self._joined and is_fatal(error):
                 log.info("The cluster lacks the consumer group protocol. Using the classic one.")
                 self.close()
                 self._modern = False
@@ -141,7 +141,7 @@ class Member:
         consumer.incremental_assign(self._places(dict.fromkeys(numbers, OFFSET_END) | starts))
         self.pause({*numbers} - {*starts})
         self.resume({*starts})  # A pause outlives the assignment that it was made in.
-        self.joined = True
+        self._joined = True
 
     def _on_leave(self, given: list[TopicPartition], *, lost: bool) -> None:
         numbers = [each.partition for each in given]

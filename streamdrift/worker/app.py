@@ -17,9 +17,10 @@ from threadpoolctl import threadpool_limits
 
 from streamdrift.config import Monitor, load_monitor
 from streamdrift.errors import ConfigError, StreamdriftError
+from streamdrift.kafka.clients import log as kafka_log
 from streamdrift.worker import agents, web
 from streamdrift.worker.listening import DEFAULT_PORT, Web, listen
-from streamdrift.worker.logs import faust_log, log
+from streamdrift.worker.logs import Muffler, faust_log, log
 from streamdrift.worker.runner import Runner
 
 _SETTINGS = {
@@ -99,6 +100,7 @@ class App(faust.App):
         self.finalize()
         self.flow_control.resume()  # Channels start suspended, until Faust's own consumer joins.
         threadpool_limits(1)  # BLAS threads spin between calls, and these calls are small.
+        kafka_log.addFilter(Muffler())
         gc.freeze()
         gc.set_threshold(_GC_THRESHOLD)
 

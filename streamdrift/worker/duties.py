@@ -22,6 +22,7 @@ from streamdrift.worker.terms import ensure_term, next_term
 # Records gather for this long, since each partition's share of a batch has a fixed cost.
 _GATHER = 0.2
 _SURVEY_EVERY = 0.5
+_LONG_OUTAGE = 60.0
 
 # Checkpoints are further apart when they are costly or large.
 _MIN_PAUSE, _MAX_PAUSE = 5.0, 60.0
@@ -43,6 +44,7 @@ class Duties:
         self._partials_lost: Term | None = None
         self._checkpoint_at = time.monotonic() + _MIN_PAUSE
         self._surveyed_at = self._polled_at = 0.0
+        self._sound_at = time.monotonic()
         # This group only picks the evaluator: whoever is given partition 0.
         group = f"{cluster.group}.evaluate"
         self._election = Member(cluster, group, monitor.topic("partials"), self, monitor.kafka)
@@ -61,13 +63,12 @@ class Duties:
 
     def attend(self) -> None:
         """Deliver what the agents made, keep the state safe, and fetch their next work."""
-        self._store.outbox.keep_up()
-        if self.intake is not None:
-            self.intake.send()
-            self.intake.look_around()
-        self._follow_term()
-        if time.monotonic() >= self._checkpoint_at:
-            self.checkpoint()
+        try:
+            self._keep_house()
+        except Unavailable:
+            self._sit_tight()
+            raise
+        self._sound_at = time.monotonic()
         self._survey()
         self._poll()
 
@@ -99,14 +100,32 @@ class Duties:
         self._election.close()
         self._store.table.close()
 
-    def _follow_term(self) -> None:
-        """Run each stage that the term in force and the election call for, and no other."""
+    def _keep_house(self) -> None:
         store = self._store
         self._election.poll(100, 0)
+        store.table.poll()
+        store.outbox.keep_up()
         if self._election.cut_off:
             count_partitions(store.cluster, store.monitor.topic("partials"))
             self._election.cut_off = False
-        store.table.poll()
+        if self.intake is not None:
+            self.intake.send()
+            self.intake.look_around()
+        self._follow_term()
+        if time.monotonic() >= self._checkpoint_at:
+            self.checkpoint()
+
+    def _sit_tight(self) -> None:
+        """Take on no work that cannot be delivered. Clients left unpolled pile up complaints."""
+        if time.monotonic() - self._sound_at > _LONG_OUTAGE:
+            self.drop_evaluation()
+        if self.intake is not None:
+            self.intake.hold()
+            self._poll_intake(self.intake, 0)
+
+    def _follow_term(self) -> None:
+        """Run each stage that the term in force and the election call for, and no other."""
+        store = self._store
         term = store.term or ensure_term(store, self._generation)
         if self.evaluation is not None and self.evaluation.term != term:
             self.drop_evaluation()
@@ -149,18 +168,21 @@ class Duties:
         if self.intake is None:
             time.sleep(0 if behind else _GATHER)
         elif not behind or time.monotonic() - self._polled_at > 1:
-            self._polled_at = time.monotonic()
-            try:
-                self.intake.poll(0 if behind else _GATHER)
-            except Unavailable:
-                self.drop_intake()  # A rebalance failed halfway.
-                raise
+            self._poll_intake(self.intake, 0 if behind else _GATHER)
         if self.evaluation is not None:
             self.evaluation.poll()
 
+    def _poll_intake(self, intake: Intake, timeout: float) -> None:
+        self._polled_at = time.monotonic()
+        try:
+            intake.poll(timeout)
+        except Unavailable:
+            self.drop_intake()  # A rebalance failed halfway.
+            raise
+
     def _survey(self) -> None:
         status, intake = self._status, self.intake
-        status.ready = status.standby or (intake is not None and intake.member.joined)
+        status.ready = True
         if time.monotonic() - self._surveyed_at < _SURVEY_EVERY:
             return
         self._surveyed_at = time.monotonic()

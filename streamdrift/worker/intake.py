@@ -28,7 +28,7 @@ _MAX_BYTES = 8 << 20
 _DEFAULTS = {"queued.max.messages.kbytes": 8 << 10}
 
 _PROBE_EVERY = SECOND
-_REGISTRY_RETRY = 2.0
+_HOLD = 2.0
 
 # Windows wait at the evaluator for the slowest partition. A partition is paused when it is so far
 # ahead of one with a backlog that all of them together could have this many partials waiting.
@@ -56,15 +56,15 @@ class Intake:
         self._paused: set[int] = set()
         self._limit = 100
         self._probed_at = 0
-        self._retry_at = 0.0
-        self.member = Member(
+        self._held_until = 0.0
+        self._member = Member(
             store.cluster, store.cluster.group, term.topic, self, self._monitor.kafka, _DEFAULTS
         )
 
     def close(self) -> None:
         """Leave the group. Work since the last `checkpoint` will be done again."""
         self.partitions = {}
-        self.member.close()
+        self._member.close()
 
     def take(self, partitions: list[int]) -> dict[int, int]:
         self._store.table.catch_up()
@@ -89,7 +89,7 @@ class Intake:
     def poll(self, timeout: float) -> None:
         """Fetch the records for `summarize`. Rebalances happen in here, with none in flight."""
         self._throttle()
-        records, notices, moved = self.member.poll(self._limit, timeout)
+        records, notices, moved = self._member.poll(self._limit, timeout)
         current = self.partitions.keys() - moved
         self._runs = {n: run for n, run in columns.by_partition(records) if n in current}
         self._ends = {}
@@ -104,6 +104,10 @@ class Intake:
             size = sum(map(len, sample)) // len(sample) + 1
             self._limit = max(1, min(_MAX_RECORDS, _MAX_BYTES // size))
 
+    def hold(self) -> None:
+        """Read nothing for a moment, and stay in the group."""
+        self._held_until = time.monotonic() + _HOLD
+
     def summarize(self) -> None:
         """Work through what `poll` fetched. This waits for no broker."""
         runs, self._runs = self._runs, {}
@@ -111,7 +115,7 @@ class Intake:
             self._feed(runs)
         except RegistryUnavailable as error:
             self._log.warning("%s Waiting for it.", error)
-            self._retry_at = time.monotonic() + _REGISTRY_RETRY
+            self.hold()
             self._rewind({*runs})
             return
         for number, end in self._ends.items():
@@ -163,14 +167,14 @@ class Intake:
             if not self._store.holds(self.term, number, offset)
         }
         size = self._store.save(self.term, changed)
-        self.member.commit(offsets)
+        self._member.commit(offsets)
         return size
 
     def survey(self) -> dict[int, PartitionStatus]:
         """Describe each partition, and pick those that have to wait for the others."""
         every, statuses = self._monitor.window.every, {}
         for number, partition in self.partitions.items():
-            task, end = partition.summarizer, self.member.last_known_end(number)
+            task, end = partition.summarizer, self._member.last_known_end(number)
             statuses[number] = PartitionStatus(
                 accounting=replace(task.accounting),
                 lag=None if end is None else max(0, end - task.offset),
@@ -203,15 +207,15 @@ class Intake:
 
     def _throttle(self) -> None:
         held = {*self.partitions}
-        paused = held if time.monotonic() < self._retry_at else held & self._ahead
+        paused = held if time.monotonic() < self._held_until else held & self._ahead
         if paused != self._paused:
-            self.member.pause(paused - self._paused)
-            self.member.resume(self._paused - paused)
+            self._member.pause(paused - self._paused)
+            self._member.resume(self._paused - paused)
             self._paused = paused
 
     def _rewind(self, partitions: set[int]) -> None:
         for number, offset in self._offsets([*partitions]).items():
-            self.member.seek(number, offset)
+            self._member.seek(number, offset)
 
     def _offsets(self, partitions: list[int]) -> dict[int, int]:
         return {number: self.partitions[number].summarizer.offset for number in partitions}

@@ -30,7 +30,7 @@ class MonitorStatus:
     beat: float = field(default_factory=time.monotonic)
     """When the monitor's loop last came round, by `time.monotonic`."""
     ready: bool = False
-    """The brokers answer, and the state of all that this worker was given is restored."""
+    """The brokers answer, and this worker holds the state of whatever it may be given."""
     standby: bool = False
     """Workers with another reference or window still run the monitor. This one waits, ready."""
     partitions: dict[int, PartitionStatus] = field(default_factory=dict)
