@@ -110,7 +110,7 @@ class Intake:
 
     def summarize(self) -> None:
         """Work through what `poll` fetched. This waits for no broker."""
-        runs, self._runs = self._runs, {}
+        runs, ends, self._runs, self._ends = self._runs, self._ends, {}, {}
         try:
             self._feed(runs)
         except RegistryUnavailable as error:
@@ -118,7 +118,7 @@ class Intake:
             self.hold()
             self._rewind({*runs})
             return
-        for number, end in self._ends.items():
+        for number, end in ends.items():
             self.partitions[number].pass_to(end)
         now = _wall_clock()
         for partition in self.partitions.values():

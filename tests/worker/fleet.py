@@ -98,7 +98,7 @@ class Worker:
 class Fleet:
     """Use it in a `with` block, at whose end its workers are killed."""
 
-    def __init__(self, kafka, folder, partitions=1, *, numeric=2, categorical=1, **blocks):
+    def __init__(self, kafka, folder, partitions=1, /, *, numeric=2, categorical=1, **blocks):
         self.kafka = kafka
         self.folder = folder
         self.name = unique()
