@@ -57,6 +57,15 @@ class Axis:
         firsts: Ints = np.unique(self.column[picked], return_index=True)[1]
         return np.asarray(self.shown[picked][firsts], np.int64)
 
+    def average(self, values: Floats) -> Floats:
+        """Put each column's mean at its first window, and NaN at the others."""
+        known = self.shown[~np.isnan(values[self.shown])]
+        column = self.column[np.searchsorted(self.shown, known)]
+        _, firsts, group = np.unique(column, return_index=True, return_inverse=True)
+        means = np.full_like(values, np.nan)
+        means[known[firsts]] = np.bincount(group, values[known]) / np.bincount(group)
+        return means
+
     def write(self, x: Floats) -> list[Any]:
         """Times are written out, since plotly would take a number for one in the local zone."""
         if not self.timed:

@@ -13,6 +13,9 @@ _TAIL = 3
 # Past this ratio of the widest bin to the narrowest, a true scale would hide most of them.
 _UNEVEN = 60
 
+# Plotly would drop a label that overhangs the figure, and the last is that of unseen categories.
+_NAMED_TICKS = {"ticks": "", "ticklabeloverflow": "allow", "autotickangles": [0, -45, -90]}
+
 
 def distribution(profile: Profile, shares: Floats) -> Json:
     """The reference and a window overlaid, and beneath them each bin's effect on the target.
@@ -25,7 +28,7 @@ def distribution(profile: Profile, shares: Floats) -> Json:
     edges = _true_scale(profile)
     if edges is None:
         centres, widths = np.arange(len(labels), dtype=np.float64), np.ones(len(labels))
-        xaxis = style.x_axis(tickvals=centres, ticktext=labels, ticks="")
+        xaxis = style.x_axis(tickvals=centres, ticktext=labels, **_NAMED_TICKS)
     else:
         centres, widths, xaxis = (edges[:-1] + edges[1:]) / 2, np.diff(edges), style.x_axis()
 
@@ -99,7 +102,7 @@ def pair(features: list[str], table: PairTable) -> Json:
             "tickvals": list(range(len(labels))),
             "ticktext": [style.label(each, 16) for each in labels],
             "tickfont": {"size": 10},
-            "ticks": "",
+            **_NAMED_TICKS,
             "showline": False,
             "showgrid": False,
             "zeroline": False,

@@ -6,9 +6,9 @@ from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import orjson
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from streamdrift.config.base import format_duration
 from streamdrift.report import wording
@@ -19,13 +19,8 @@ from streamdrift.report.style import Json
 from streamdrift.report.timeline import Timeline
 from streamdrift.report.trends import Trends
 
-_TEMPLATES = Environment(
-    loader=PackageLoader(__package__, "assets"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+if TYPE_CHECKING:
+    from jinja2 import Template
 
 
 def write_report(timeline: Timeline, path: str | Path, aside: Aside | None = None) -> None:
@@ -36,7 +31,7 @@ def report(timeline: Timeline, aside: Aside | None = None) -> str:
     """Return a page that needs no other file, and that a browser lets fetch nothing."""
     story, data = content(timeline, aside or Aside(), live=False)
     scripts = [plotly_script(), _asset("page.js")]
-    return _TEMPLATES.get_template("page.html").render(
+    return _template("page.html").render(
         title=f"{timeline.monitor.name}: drift report",
         policy=f"script-src {' '.join(map(_digest, scripts))}",
         css=_asset("page.css"),
@@ -51,7 +46,7 @@ def report(timeline: Timeline, aside: Aside | None = None) -> str:
 def live_shell(monitors: Sequence[str], chosen: str) -> str:
     """Return a page that fetches `live/plotly.js`, and its `content` from `live/data`."""
     script = _asset("page.js")
-    return _TEMPLATES.get_template("page.html").render(
+    return _template("page.html").render(
         title=f"{chosen}: live drift",
         policy=f"script-src 'self' {_digest(script)}; connect-src 'self'",
         css=_asset("page.css"),
@@ -68,7 +63,7 @@ def content(timeline: Timeline, aside: Aside, *, live: bool) -> tuple[str, Json]
     shown = [points[at].window for at in trends.axis.shown]
     ends = list(dict.fromkeys(map(wording.dated_name, shown[:1] + shown[-1:])))
     size = format_duration(window.every) if window.every else wording.count(window.rows or 0, "row")
-    text = _TEMPLATES.get_template("story.html").render(
+    text = _template("story.html").render(
         story=story,
         aside=aside,
         monitor=timeline.monitor.name,
@@ -88,6 +83,20 @@ def content(timeline: Timeline, aside: Aside, *, live: bool) -> tuple[str, Json]
 @cache
 def plotly_script() -> str:
     return files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8")
+
+
+@cache
+def _template(name: str) -> "Template":
+    from jinja2 import StrictUndefined, Template  # A replay without a report starts sooner.
+
+    template: Template = Template(
+        _asset(name),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return template
 
 
 def _asset(name: str) -> str:

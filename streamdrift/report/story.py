@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from streamdrift.records.events import Alert
-from streamdrift.records.measures import Finding, Status
+from streamdrift.records.measures import Finding
 from streamdrift.records.profile import Portrait
 from streamdrift.report import wording
 from streamdrift.report.recap import Incident
@@ -18,7 +18,7 @@ from streamdrift.report.timeline import Point, Timeline
 Tone = Literal["calm", "alarm", "watch", "unknown"]
 
 _SEVERITIES = ("critical", "warning", "info")
-_LEADING_INCIDENTS = 4
+_LEADING_INCIDENTS = 5
 _MOST_INCIDENTS = 300
 _STRIP_CELLS = 120
 _WORSE = 1.25
@@ -149,13 +149,13 @@ class Story:
         return [(f"{which} window", name), *facts(point, self._timeline.portrait)[1:]]
 
     @property
-    def strip(self) -> list[tuple[Status, int]]:
-        """Runs of windows that share a verdict. Where windows must share a cell, drift shows."""
+    def strip(self) -> list[tuple[float | None, int]]:
+        """Runs of cells with the same share of drifting windows: None where none was judged."""
         statuses = np.array([point.status for point in self._points])
         cells = np.array_split(statuses, min(_STRIP_CELLS, len(statuses))) if self._points else []
-        order: tuple[Status, ...] = ("drift", "ok", "insufficient_data")
-        verdicts = (next(status for status in order if status in cell) for cell in cells)
-        return [(status, len(list(run))) for status, run in groupby(verdicts)]
+        judged = (cell[cell != "insufficient_data"] for cell in cells)
+        shares = (float(np.mean(cell == "drift")) if len(cell) else None for cell in judged)
+        return [(share, len(list(run))) for share, run in groupby(shares)]
 
     def subject(self, finding: Finding) -> int | None:
         """Return the number of the feature that a finding is mainly about."""

@@ -148,12 +148,19 @@ class Trends:
         return self._panel(traces, style.y_axis(tickformat="~%", rangemode="tozero"))
 
     def performance(self) -> Json | None:
+        """Six lines of thousands of windows would hide each other, so crowded ones are averaged."""
         traces = []
         for metric, (name, colour) in _METRICS.items():
             for source, dash in (("estimated", "solid"), ("realized", "dot")):
                 measured = (getattr(point.performance, source) for point in self._points)
-                values = [getattr(metrics, metric, None) for metrics in measured]
-                trace = _line(self.axis, values, f"{name}, {source}", colour, ".3f")
+                values = _numbers([getattr(metrics, metric, None) for metrics in measured])
+                trace = _line(
+                    self.axis,
+                    self.axis.average(values).tolist(),
+                    f"{name}, {source}",
+                    colour,
+                    ".3f",
+                )
                 trace["line"]["dash"] = dash
                 legend = {"name": name, "legendgroup": name, "showlegend": source == "estimated"}
                 traces.append(trace | legend | ({"mode": "lines"} if dash == "dot" else {}))
@@ -219,15 +226,15 @@ def _banded(axis: Axis, errors: Sequence[ReconstructionError], colour: str) -> l
 
 
 def _line(axis: Axis, values: Sequence[float | None], name: str, colour: str, form: str) -> Json:
-    x, y = axis.x[axis.shown], _numbers(values)[axis.shown]
+    y = _numbers(values)[axis.shown]
+    x, y = axis.x[axis.shown][~np.isnan(y)], y[~np.isnan(y)]
     return {
         "type": "scatter",
         "name": name,
         "x": axis.write(x),
         "y": y,
-        "mode": "lines+markers" if np.count_nonzero(~np.isnan(y)) <= 60 else "lines",
-        "connectgaps": True,
-        "line": {"color": colour, "width": 1.75 if len(y) < 500 else 1},
+        "mode": "lines+markers" if len(y) <= 60 else "lines",
+        "line": {"color": colour, "width": 1.75 if len(y) < 300 else 1},
         "marker": {"size": 4},
         "hovertemplate": f"{name} %{{y:{form}}}<extra></extra>",
     }
