@@ -79,15 +79,21 @@ class Alertmanager(Destination):
     _PATH = "api/v2/alerts"
 
     def message(self, alert: Alert, firing: Mapping[str, Alert]) -> object:
-        entry = self._entry(firing.get(alert.incident, alert))
+        told = firing.get(alert.incident, alert)
         if alert.state == "resolved":
-            # By the wall clock: an event time may lie before Alertmanager first heard of it.
-            entry["endsAt"] = datetime.now(UTC)
-            entry["annotations"]["resolution"] = alert.summary
-        return [entry]
+            return [self._ended(told, alert.summary)]
+        if alert.severity != told.severity:  # Other labels make it another alert over there.
+            return [self._entry(alert), self._ended(told, f"The incident is now {alert.severity}.")]
+        return [self._entry(alert)]
 
     def reminder(self, firing: Mapping[str, Alert]) -> object | None:
         return [self._entry(alert) for alert in firing.values()] or None
+
+    def _ended(self, alert: Alert, why: str) -> dict[str, Any]:
+        entry = self._entry(alert)
+        entry["annotations"]["resolution"] = why
+        # By the wall clock: an event time may lie before Alertmanager first heard of the alert.
+        return entry | {"endsAt": datetime.now(UTC)}
 
     def _entry(self, alert: Alert) -> dict[str, Any]:
         summary, *rest = details(alert)

@@ -39,6 +39,10 @@ _CONSUMER_FIXED = {
 _CLASSIC_ONLY = ("session.timeout.ms", "heartbeat.interval.ms", "partition.assignment.strategy")
 _PRODUCER_FIXED = {"enable.idempotence": True, "acks": "all", "delivery.report.only.error": False}
 
+# Warnings that mean nothing here. One block configures every client, so each sees properties meant
+# for another, and a new cluster takes a moment to hand out its first producer id.
+_ROUTINE = ("CONFWARN", "GETPID")
+
 log = logging.getLogger("streamdrift.kafka")
 
 
@@ -185,8 +189,7 @@ class _ClientLog:
         self._loudest = loudest
 
     def log(self, level: int, form: str, facility: str, *parts: str) -> None:
-        # One block configures every client, so each is bound to see properties meant for another.
-        level = logging.DEBUG if facility == "CONFWARN" else min(level, self._loudest)
+        level = logging.DEBUG if facility in _ROUTINE else min(level, self._loudest)
         log.log(level, "%s", self._redact(form % (facility, *parts)))
 
 

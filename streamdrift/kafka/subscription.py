@@ -72,7 +72,7 @@ class Subscription:
         """Note that the alert from `next_alert` has been delivered."""
         offset, alert = self._unread.popleft()
         if alert is not None and alert.state == "firing":
-            self.firing.setdefault(alert.incident, alert)
+            self.firing[alert.incident] = alert
         elif alert is not None:
             self.firing.pop(alert.incident, None)
         if offset >= cast(int, self._delivered):
@@ -80,7 +80,7 @@ class Subscription:
 
     def _reset(self, *, active: bool) -> None:
         self.firing: dict[str, Alert] = {}
-        """By incident, the delivered alerts that no delivered alert has resolved."""
+        """The latest delivered alert of each incident that is still open."""
         self._active = active
         self._sieve = Sieve(self._monitor, Alert)
         self._unread: deque[tuple[int, Alert | None]] = deque()

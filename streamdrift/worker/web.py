@@ -10,6 +10,7 @@ from aiohttp.web import HTTPForbidden, Request, Response, StreamResponse, json_r
 from faust.web.base import BlueprintManager
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from streamdrift.worker.live import LivePages
 from streamdrift.worker.metrics import registry
 from streamdrift.worker.status import MonitorStatus
 
@@ -17,6 +18,7 @@ from streamdrift.worker.status import MonitorStatus
 def mount(app: faust.App, statuses: Sequence[MonitorStatus]) -> None:
     """Add the views to an app whose web server has not started."""
     metrics = registry(statuses)
+    pages = LivePages([(status.monitor, status.reference) for status in statuses])
 
     async def liveness(_: Request) -> Response:
         return _verdict({status.monitor.name: status.alive for status in statuses})
@@ -28,13 +30,23 @@ def mount(app: faust.App, statuses: Sequence[MonitorStatus]) -> None:
         headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
         return Response(body=generate_latest(metrics), headers=headers)
 
+    async def live_page(request: Request) -> Response:
+        reply = await pages.get(request.path, request.query)
+        return Response(status=reply.status, headers=reply.headers, body=reply.body)
+
+    async def close(*_: Any, **__: Any) -> None:
+        await pages.close()
+
     # Faust's own views describe tables and Kafka topics, and this app has neither.
     app.web.blueprints = BlueprintManager()
     _page(app, "/healthz", liveness)
     _page(app, "/readyz", readiness)
     _page(app, "/metrics", scrape)
+    _page(app, "/", live_page)
+    _page(app, "/live/{tail:.*}", live_page)
     if _is_loopback(app.conf.web_bind):
         app.web.web_app.middlewares.append(_local_names_only)  # type: ignore[attr-defined]
+    app.on_before_shutdown.connect(close)
 
 
 def _page(app: faust.App, path: str, answer: Callable[[Request], Awaitable[Response]]) -> None:

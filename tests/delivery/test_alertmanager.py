@@ -91,6 +91,21 @@ def test_an_incident_fires_and_resolves_as_one_alert(
     assert text in fired["annotations"]["description"]
 
 
+def test_an_incident_that_turns_critical_replaces_its_milder_alert(
+    kafka, monitor, monitor_file, alertmanager, address
+):
+    def severities():
+        return [alert["labels"]["severity"] for alert in active(address)]
+
+    publish(kafka, monitor, alert_of(monitor, 1))
+    with alertmanager(), forwarding(monitor_file, "--alertmanager", address):
+        eventually(lambda: severities() == ["warning"])
+        publish(kafka, monitor, alert_of(monitor, 1, id="worse", severity="critical"))
+        eventually(lambda: severities() == ["critical"])
+        publish(kafka, monitor, alert_of(monitor, 1, "resolved", severity="critical"))
+        eventually(lambda: severities() == [])
+
+
 def test_a_restarted_forwarder_sends_again_what_still_fires(
     kafka, monitor, monitor_file, alertmanager, address
 ):
