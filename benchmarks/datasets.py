@@ -1,0 +1,67 @@
+"""The real data sets, which lie in the folder that STREAMDRIFT_DATASETS names."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from streamdrift.config import Monitor
+from streamdrift.detectors.judge import Judge
+from streamdrift.records.batch import Batch
+from streamdrift.reference.fitting import fit
+from streamdrift.windows.cutting import group, number
+
+
+def read(folder, name):
+    """Return a data set's reference period and analysis period."""
+    return [
+        pl.read_csv(folder / name / f"{period}.csv.gz", try_parse_dates=True, infer_schema_length=None)
+        for period in ("reference", "analysis")
+    ]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A data set's features under one way to cut windows."""
+
+    monitor: Monitor
+
+    @classmethod
+    def of(cls, folder, name, window, **source):
+        settings = json.loads((folder / name / "settings.json").read_text())
+        source |= {kind: settings[kind] for kind in ("numeric", "categorical")}
+        return cls(Monitor.model_validate({"name": name, "input": source, "window": window}))
+
+    def batch(self, frame):
+        source = self.monitor.input
+        return Batch(
+            np.array([frame[name].cast(pl.Float64).to_numpy() for name in source.numeric]),
+            tuple(frame[name].cast(pl.String) for name in source.categorical),
+            time=frame["timestamp"].dt.epoch("us").to_numpy() if "timestamp" in frame else None,
+            segment=frame[source.segment_by].cast(pl.String) if source.segment_by else None,
+        )
+
+    def windows(self, frame):
+        """Return each row's window."""
+        return number(self.batch(frame), self.monitor.window, 0)[1]
+
+    def split(self, frame, rng):
+        """Deal the windows at random into a reference and as many held-out ones."""
+        if rows := self.monitor.window.rows:
+            frame = frame.head(len(frame) // rows * rows)
+        windows = self.windows(frame)
+        numbers = np.unique(windows)
+        chosen = np.isin(windows, rng.choice(numbers, (len(numbers) + 1) // 2, replace=False))
+        return frame.filter(chosen), frame.filter(~chosen)
+
+    def assess(self, reference_frame, frame):
+        """Return the assessments of a frame's windows, those with too few rows aside."""
+        reference = fit(self.monitor, self.batch(reference_frame))
+        judge, every = Judge(reference, self.monitor), self.monitor.window.every
+        batch, windows = number(self.batch(frame), self.monitor.window, 0)
+        assessments = (
+            judge.assess(reference.summarize(batch[rows]), every and window * every)[0]
+            for window, rows in group(windows)
+        )
+        return [each for each in assessments if each.status != "insufficient_data"]
