@@ -1,18 +1,19 @@
 """Fitting, loading and saving a monitor, and backtesting it."""
 
 import os
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 from typing import Any, Literal
 
-import yaml
+from threadpoolctl import threadpool_limits
 
 from streamdrift.api.backtest import Backtest
+from streamdrift.api.settings import complete, describe, to_yaml
 from streamdrift.api.times import parse_time
-from streamdrift.config import Monitor, load_monitor, parse_monitor
+from streamdrift.config import Monitor, load_monitor
 from streamdrift.errors import ConfigError
 from streamdrift.records.text import printable
 from streamdrift.reference import Reference
@@ -38,9 +39,8 @@ class FittedMonitor:
     """Those it was made from, which no output may replace."""
 
     def __repr__(self) -> str:
-        features = wording.listing(self.settings.input.features, most=8)
         notes = (f"- {note}" for note in self.notes)
-        return "\n".join(map(printable, [f"{self.settings.name}: watches {features}.", *notes]))
+        return "\n".join(map(printable, [describe(self.settings), *notes]))
 
     def backtest(
         self,
@@ -65,7 +65,8 @@ class FittedMonitor:
         source = _source(override(self.settings, changes), data, start, stop)
         experiment = Experiment(source, self.reference, fault)
         from_pandas = type(data).__module__.startswith("pandas")
-        return Backtest(experiment, self.reference, [*self.files, *_paths(data)], from_pandas)
+        with _one_thread():
+            return Backtest(experiment, self.reference, [*self.files, *_paths(data)], from_pandas)
 
     def save(self, path: str | Path | None = None) -> Path:
         """Write the reference, by default where the monitor file says it is. Return its path.
@@ -80,9 +81,7 @@ class FittedMonitor:
             self.reference.save(path)
             return path
         reference = path.with_suffix(".reference")
-        document = self.settings.model_dump(mode="json", exclude_defaults=True)
-        document["reference"] = reference.name
-        text = yaml.safe_dump(document, sort_keys=False, allow_unicode=True)
+        text = to_yaml(self.settings, reference.name)
         if path.exists() and path.read_bytes() != text.encode():
             raise ConfigError(
                 f"{path} exists, and holds other settings or comments. Remove it or choose "
@@ -138,19 +137,20 @@ def fit(
         if given := {key: value for key, value in block.items() if value is not None}:
             document[section] = {**document.get(section, {}), **given}
     if monitor_file is None:
-        monitor, notes = _complete(document, data)
+        monitor, notes = complete(document, _paths(data) or data)
     elif document:
         raise ConfigError("Give either a monitor file or settings as keywords, not both.")
     else:
         monitor, notes = load_monitor(monitor_file), []
 
     batch, reasons = read_reference_rows(_source(monitor, data, start, stop))
-    for reason, times in Counter(reasons).most_common(3):
-        notes.append(f"Left out {wording.count(times, 'record')}: {reason}")
+    if reasons:
+        notes.append(f"Left out {wording.count(len(reasons), 'record')}. The first: {reasons[0]}")
 
-    from streamdrift.reference import fitting  # Slow to import, and `load` has no need of it.
+    from streamdrift.reference.fitting import fit  # Slow to import, and `load` has no need of it.
 
-    reference = fitting.fit(monitor, batch)
+    with _one_thread():
+        reference = fit(monitor, batch)
     files = [*_paths(monitor_file), *_paths(data)]
     return FittedMonitor(monitor, reference, [*notes, *reference.notes], files)
 
@@ -163,8 +163,10 @@ def load(monitor_file: str | Path) -> FittedMonitor:
     return FittedMonitor(monitor, reference, reference.notes, [Path(monitor_file)])
 
 
-def _complete(document: dict[str, Any], data: Data) -> tuple[Monitor, list[str]]:
-    return parse_monitor({"name": "monitor", **document}, source="fit"), []
+def _one_thread() -> AbstractContextManager[object]:
+    """Our matrix products are small, and BLAS threads spin between them for nothing."""
+    limits: AbstractContextManager[object] = threadpool_limits(1)
+    return limits
 
 
 def _names(names: Iterable[str] | None) -> list[str] | None:

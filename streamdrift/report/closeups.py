@@ -12,6 +12,8 @@ from streamdrift.report.style import Json
 _TAIL = 3
 # Past this ratio of the widest bin to the narrowest, a true scale would hide most of them.
 _UNEVEN = 60
+# The scale of effects spans at least this share of the largest bin's part in the target.
+_LEAST_EFFECT = 0.3
 
 # Plotly would drop a label that overhangs the figure, and the last is that of unseen categories.
 _NAMED_TICKS = {"ticks": "", "ticklabeloverflow": "allow", "autotickangles": [0, -45, -90]}
@@ -57,17 +59,20 @@ def distribution(profile: Profile, shares: Floats) -> Json:
     scale = {"tickformat": "~%", "showticklabels": edges is None, "showgrid": edges is None}
     layout: Json = {"yaxis": style.y_axis(**scale)}
     if profile.concept is not None:
-        effect = np.nan_to_num(np.array(profile.concept, np.float64)) * (shares - reference)
-        effect *= shares.any()
+        concept = np.array(profile.concept)
+        effect = concept * (shares - reference) * shares.any()
         for name, colour, part in (
             ("Raises the target", style.AMBER, effect.clip(min=0)),
             ("Lowers the target", style.TEAL, effect.clip(max=0)),
         ):
             traces.append(bars(name, part, "+.2%", colour, 0.84) | {"yaxis": "y2"})
         xaxis["anchor"] = "y2"
+        # On a scale of its own, sampling noise would look as large as any real effect.
+        least = _LEAST_EFFECT * float(np.max(concept * reference / widths))
+        floor = {"autorangeoptions": {"include": [-least, least]}}
         layout = {
             "yaxis": style.y_axis(domain=[0.42, 1], **scale),
-            "yaxis2": style.y_axis(domain=[0, 0.3], nticks=4, **scale),
+            "yaxis2": style.y_axis(domain=[0, 0.3], nticks=4, **scale, **floor),
             "annotations": [style.heading("Effect on the target", 0, 0.31)],
         }
     return style.figure(
@@ -100,7 +105,7 @@ def pair(features: list[str], table: PairTable) -> Json:
         return {
             "title": {"text": style.label(feature), "font": {"size": 12, "color": style.INK}},
             "tickvals": list(range(len(labels))),
-            "ticktext": [style.label(each, 16) for each in labels],
+            "ticktext": [style.label(each, 22) for each in labels],
             "tickfont": {"size": 10},
             **_NAMED_TICKS,
             "showline": False,

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 import orjson
 
-from streamdrift.config.base import format_duration
 from streamdrift.report import wording
 from streamdrift.report.payload import pack
 from streamdrift.report.recap import Aside
@@ -59,16 +58,15 @@ def live_shell(monitors: Sequence[str], chosen: str) -> str:
 def content(timeline: Timeline, aside: Aside, *, live: bool) -> tuple[str, Json]:
     """Return the HTML that comes before the figures, and the figures' data."""
     story, trends = Story(timeline, live=live), Trends(timeline)
-    points, window = timeline.points, timeline.monitor.window
+    points = timeline.points
     shown = [points[at].window for at in trends.axis.shown]
     ends = list(dict.fromkeys(map(wording.dated_name, shown[:1] + shown[-1:])))
-    size = format_duration(window.every) if window.every else wording.count(window.rows or 0, "row")
     text = _template("story.html").render(
         story=story,
         aside=aside,
         monitor=timeline.monitor.name,
         scope=[
-            f"windows of {size}",
+            wording.windowing(timeline.monitor.window),
             wording.count(sum(point.window.rows for point in points), "row"),
             wording.count(len(timeline.monitor.input.features), "feature"),
             *["times in UTC"] * any(each.start for each in shown),

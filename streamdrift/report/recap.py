@@ -3,15 +3,32 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from streamdrift.config import Monitor
-from streamdrift.records.events import Alert, Window
+from streamdrift.records.events import Alert, Result, Window
 from streamdrift.records.measures import Severity, Status
 from streamdrift.report import wording
 
 # Windows that drift at this multiple of the false-alarm rate are no chance, even if none is
 # followed by another.
 _BEYOND_CHANCE = 5
+
+
+SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
+
+
+class Gravity(NamedTuple):
+    """Orders windows from the calmest to the one most worth a look."""
+
+    drifted: bool
+    severity: int
+    magnitude: float
+
+
+def gravity(result: Result) -> Gravity:
+    magnitude = result.shift.magnitude if result.status != "insufficient_data" else -1
+    return Gravity(result.status == "drift", SEVERITIES.index(result.severity), magnitude or 0)
 
 
 @dataclass(frozen=True)

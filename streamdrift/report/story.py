@@ -9,15 +9,14 @@ from typing import Literal
 import numpy as np
 
 from streamdrift.records.events import Alert
-from streamdrift.records.measures import Finding
+from streamdrift.records.measures import Finding, Severity
 from streamdrift.records.profile import Portrait
 from streamdrift.report import wording
-from streamdrift.report.recap import Incident
+from streamdrift.report.recap import SEVERITIES, Gravity, Incident
 from streamdrift.report.timeline import Point, Timeline
 
 Tone = Literal["calm", "alarm", "watch", "unknown"]
 
-_SEVERITIES = ("critical", "warning", "info")
 _LEADING_INCIDENTS = 5
 _MOST_INCIDENTS = 300
 _STRIP_CELLS = 120
@@ -39,7 +38,7 @@ class Chapter:
     """An incident as the page tells it."""
 
     title: str
-    severity: str
+    severity: Severity
     period: str
     leads: list[Lead]
     windows: range
@@ -184,7 +183,8 @@ class Story:
             return []
         peak = self._worst(windows)
         point = self._points[peak]
-        if not point.findings or point.gravity <= (True, _WORSE * (fired.shift.magnitude or 0)):
+        worse = True, SEVERITIES.index(fired.severity), _WORSE * (fired.shift.magnitude or 0)
+        if not point.findings or point.gravity <= worse:
             return []
         text = f"At its worst, {wording.name(point.window)}: {sentence(point.findings[0])}"
         return [Lead(text, peak, None)]
@@ -193,15 +193,15 @@ class Story:
         """A scrap of a window, as at the end of a file, always looks far off, so it ranks lower."""
         scrap = np.median([self._points[at].window.rows for at in places]) / 4
 
-        def rank(at: int) -> tuple[bool, bool, float]:
-            drifted, magnitude = self._points[at].gravity
-            return drifted, self._points[at].window.rows > scrap, magnitude
+        def rank(at: int) -> tuple[bool, bool, Gravity]:
+            point = self._points[at]
+            return point.gravity.drifted, point.window.rows > scrap, point.gravity
 
         return max(places, key=rank)
 
 
 def _weight(chapter: Chapter) -> tuple[int, int]:
-    return _SEVERITIES.index(chapter.severity), -len(chapter.windows)
+    return -SEVERITIES.index(chapter.severity), -len(chapter.windows)
 
 
 def _since(firing: Alert) -> str:

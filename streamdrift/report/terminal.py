@@ -10,7 +10,7 @@ from streamdrift.records.events import Result
 from streamdrift.records.measures import ReconstructionError, Shift, Status
 from streamdrift.records.text import printable
 from streamdrift.report import wording
-from streamdrift.report.recap import Recap
+from streamdrift.report.recap import Gravity, Recap, gravity
 
 # A longer table gives each line to a stretch of windows.
 _MOST_LINES = 100
@@ -27,7 +27,7 @@ class _Row:
     name: str
     rows: int
     status: Status
-    gravity: tuple[bool, float]
+    gravity: Gravity
     measures: tuple[str, str, str, str]
 
 
@@ -51,8 +51,7 @@ class Listing:
             printable(", ".join(list(moved)[:3]) + f" +{len(moved) - 3}" * (len(moved) > 3)),
         )
         name = wording.name(result.window).removeprefix("window ")
-        gravity = result.status == "drift", shift.magnitude or 0
-        self._rows.append(_Row(name, result.window.rows, result.status, gravity, measures))
+        self._rows.append(_Row(name, result.window.rows, result.status, gravity(result), measures))
 
     def table(self) -> Iterator[str]:
         rows = self._rows
@@ -99,7 +98,7 @@ class Listing:
 
 
 def _cells(stretch: Sequence[_Row], counted: bool) -> tuple[str, ...]:
-    worst = max(stretch, key=lambda row: (row.gravity, row.status == "ok"))
+    worst = max(stretch, key=lambda row: row.gravity)
     verdict = _VERDICTS[worst.status]
     if counted and worst.status == "drift":
         verdict = f"{sum(row.status == 'drift' for row in stretch):,} drift"

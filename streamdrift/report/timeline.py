@@ -21,7 +21,7 @@ from streamdrift.records.measures import (
     Status,
 )
 from streamdrift.reference import Reference
-from streamdrift.report.recap import Recap
+from streamdrift.report.recap import Gravity, Recap, gravity
 
 _FINDINGS = 8
 
@@ -34,6 +34,7 @@ class Point:
     revision: int
     final: bool
     status: Status
+    gravity: Gravity
     error: ReconstructionError
     shift: Shift
     performance: Performance
@@ -44,11 +45,6 @@ class Point:
     missing: NDArray[np.float32]
     counts: NDArray[np.float32]
     """Every histogram, end to end. `Timeline.bins` says where each lies."""
-
-    @property
-    def gravity(self) -> tuple[bool, float]:
-        """Orders windows from the calmest to the one most worth a look."""
-        return self.status == "drift", self.shift.magnitude or 0
 
 
 def key(window: Window) -> int | None:
@@ -133,6 +129,7 @@ class Timeline:
             revision=result.revision,
             final=result.final,
             status=result.status,
+            gravity=gravity(result),
             error=result.reconstruction_error,
             shift=result.shift,
             performance=result.performance,

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+from streamdrift.config import Windowing
+from streamdrift.config.base import format_duration
 from streamdrift.records.events import AlertKind, Window
 
 KINDS: dict[AlertKind, str] = {
@@ -39,6 +41,11 @@ def duration(span: timedelta) -> str:
         if whole or parts:
             parts.append(f"{whole:,} {unit}" if whole else "")
     return " ".join(filter(None, parts[:2])) or "0 s"
+
+
+def windowing(window: Windowing) -> str:
+    size = format_duration(window.every) if window.every else count(window.rows or 0, "row")
+    return f"windows of {size}"
 
 
 def moment(time: datetime, step: timedelta) -> str:

@@ -1,0 +1,50 @@
+"""Between a monitor and the keywords or the file that describe it."""
+
+from typing import Any
+
+import yaml
+
+from streamdrift.config import Monitor, parse_monitor
+from streamdrift.files.proposal import propose
+from streamdrift.report import wording
+
+
+def complete(document: dict[str, Any], data: Any) -> tuple[Monitor, list[str]]:
+    """Return the monitor that some settings describe, and notes on what was left out of it.
+
+    Features and a window that the settings lack are proposed from the data.
+    """
+    source, window, notes = document.get("input", {}), document.get("window", {}), []
+    has_window = bool(window.keys() & {"every", "rows"})
+    if data is not None and not (has_window and source.keys() & {"numeric", "categorical"}):
+        proposal = propose(data, source)
+        source = proposal.input
+        window = window if has_window else proposal.window | window
+        notes = [f"Left out {field}: {why}." for field, why in proposal.left_out.items()]
+    document = {"name": "monitor", **document, "input": _literal(source), "window": window}
+    return parse_monitor(document, source="fit"), notes
+
+
+def to_yaml(monitor: Monitor, reference: str) -> str:
+    document = monitor.model_dump(mode="json", exclude_defaults=True)
+    document |= {"input": _literal(document["input"]), "reference": reference}
+    return yaml.safe_dump(document, sort_keys=False, allow_unicode=True)
+
+
+def describe(monitor: Monitor) -> str:
+    source = monitor.input
+    roles = ("timestamp", "score", "prediction", "label", "segment_by")
+    named = "".join(f"; {role}: {name}" for role in roles if (name := getattr(source, role)))
+    features = wording.listing(source.features, most=8)
+    return f"{monitor.name} watches {features} in {wording.windowing(monitor.window)}{named}."
+
+
+def _literal(block: dict[str, Any]) -> dict[str, Any]:
+    """Keep a `${` in a column's name from being read as a variable."""
+
+    def escape(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return list(map(escape, value))
+        return value.replace("${", "$${") if isinstance(value, str) else value
+
+    return {key: escape(value) for key, value in block.items()}
