@@ -14,7 +14,8 @@ from streamdrift.config.base import SECOND
 from streamdrift.records.batch import Floats
 
 PER_SECOND = 2_000
-REFERENCE_SECONDS = 60
+REFERENCE_SECONDS = 40
+_ACT_SECONDS = 3
 _SENDS_PER_SECOND = 5
 
 MONITOR = """\
@@ -38,26 +39,24 @@ window:
 @dataclass(frozen=True)
 class Act:
     narration: str
-    seconds: int
     income_rise: float = 0.0
     """In standard deviations."""
     correlation: float = 0.7
     """Between age and income."""
 
 
-CALM = Act("Applicants are like those of the reference.", 3)
+CALM = Act("Applicants are like those of the reference.")
 STORY = (
     CALM,
-    Act("A campaign brings in applicants with higher incomes.", 4, income_rise=0.8),
-    Act("The campaign ends.", 4),
+    Act("A campaign brings in applicants with higher incomes.", income_rise=0.8),
+    Act("The campaign ends."),
     Act(
         "Now the young earn more than the old. No feature's own histogram changes.",
-        4,
         correlation=-0.7,
     ),
-    Act("All is calm again.", 4),
+    Act("All is calm again."),
 )
-SCRIPT = [act for act in STORY for _ in range(act.seconds)]
+SCRIPT = [act for act in STORY for _ in range(_ACT_SECONDS)]
 """The act of each second."""
 
 
@@ -88,7 +87,7 @@ def applications(act: Act, start: int, seconds: int, seed: int) -> pl.DataFrame:
 
 
 def write_sample(folder: Path) -> None:
-    """Write `monitor.yaml` and a calm minute as `reference.parquet`. Files that exist stay."""
+    """Write `monitor.yaml` and a calm period as `reference.parquet`. Files that exist stay."""
     monitor, reference = folder / "monitor.yaml", folder / "reference.parquet"
     if not monitor.exists():
         monitor.write_text(MONITOR)
