@@ -1,15 +1,15 @@
 """Every test on a sketch, side by side, and their comparison with a baseline."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from streamdrift.config.detection import Thresholds
-from streamdrift.detectors.family import EVERY_FEATURE, Family
+from streamdrift.detectors.family import EVERY_FEATURE, Family, Specimen
 from streamdrift.detectors.joint import Correlations, Directions, Noise, Reconstruction
 from streamdrift.detectors.marginal import Location, Missing, Shares, Spread
-from streamdrift.detectors.rule import BUDGET, Kind, Rule, Tests, critical
+from streamdrift.detectors.rule import BUDGET, Kind, Rule, Scatter, Tests, critical
 from streamdrift.records.batch import Floats, Ints
 from streamdrift.reference.encoder import Layout
 from streamdrift.reference.geometry import Geometry
@@ -31,10 +31,8 @@ class Baseline:
     sketch: Sketch
     means: Floats
     tests: Tests
-    between: Floats
-    """The variance of a window's mean beyond that of sampling, as a share of one row's."""
-    windows: int
-    """How many windows that was learned from. 0 if they vary no more than sampling explains."""
+    scatter: Scatter | None
+    """None if windows vary no more than sampling explains."""
     seasons: Seasons | None
 
 
@@ -69,6 +67,10 @@ class Battery:
         means, rows = zip(*(family.measure(sketch) for family in self.families), strict=True)
         return np.concatenate(means), np.concatenate(rows)
 
+    def learn(self, specimen: Specimen) -> Tests:
+        learned = (astuple(family.learn(specimen)) for family in self.families)
+        return Tests(*map(np.concatenate, zip(*learned, strict=True)))
+
 
 class Reading(NamedTuple):
     """A window's tests. One fails if its `strength`, its change over its limit, is above 1."""
@@ -89,12 +91,14 @@ class Examiner:
     ) -> None:
         self.battery, self.baseline = battery, baseline
         rate = thresholds.false_alarm_rate * part
-        rates = [
-            rate * BUDGET[family.kind] / max(size, 1)
-            for family, size in zip(battery.families, battery.sizes, strict=True)
-        ]
-        z = np.repeat([critical(each, baseline.windows) for each in rates], battery.sizes)
-        self._rule = Rule(baseline.tests, z, thresholds.effect_floor)
+        rates = {
+            kind: rate * BUDGET[kind] / max(size, 1)
+            for kind, size in zip(battery.at, battery.sizes, strict=True)
+        }
+        rates["noise"] *= 2  # Only a rise counts.
+        z = np.repeat([critical(each, baseline.scatter) for each in rates.values()], battery.sizes)
+        lumpy = np.repeat([kind not in ("location", "linear") for kind in rates], battery.sizes)
+        self._rule = Rule(baseline.tests, z, thresholds.effect_floor, lumpy)
         self._gross = np.full(len(z), np.inf)
         self._gross[battery.at["share"]][battery.shares.foreign] = _GROSS_FOREIGN_SHARE
         self._gross[battery.at["missing"]] = _GROSS_MISSING_RATE
@@ -103,7 +107,8 @@ class Examiner:
         means, rows = self.battery.measure(sketch)
         expected, limits, season = self.expect(rows, span)
         change = np.abs(means - expected)
-        missing = self.battery.at["missing"]
+        noise, missing = self.battery.at["noise"], self.battery.at["missing"]
+        change[noise] *= means[noise] > expected[noise]
         if (failed := change[missing] > limits[missing]).any():
             self._allow_for_draws(limits, change[missing] * failed)
         return Reading(means, rows, expected, limits, change / limits, season)
@@ -112,10 +117,10 @@ class Examiner:
         """Return what each test should give in a window, and how far from that it may."""
         baseline = self.baseline
         season = baseline.seasons.during(span) if baseline.seasons and span else None
-        if not baseline.windows:
+        if baseline.scatter is None:
             return baseline.means, self._rule.limits(rows), None
         if season is None:
-            expected, limits = baseline.means, self._rule.limits(rows, baseline.between)
+            expected, limits = baseline.means, self._rule.limits(rows, baseline.scatter)
         else:
             expected = baseline.means + season.offsets
             # A share that is rare overall may be common at this hour, and vary accordingly.
@@ -123,7 +128,7 @@ class Examiner:
             wider = np.zeros(len(expected))
             wider[shares] = expected[shares] * (1 - expected[shares])
             wider = np.maximum(wider - baseline.tests.variance, 0)
-            limits = self._rule.limits(rows, season.between, wider)
+            limits = self._rule.limits(rows, season.scatter, wider)
         limits = np.minimum(limits, np.maximum(self._gross, self._rule.limits(rows)))
         return expected, limits, season
 
@@ -135,8 +140,3 @@ class Examiner:
         deviation = np.sqrt(np.maximum(self.baseline.tests.variance, 1))
         joint = slice(at["correlation"].start, None)
         limits[joint] += (_IMPUTATION_BIAS * change * deviation)[joint]
-
-
-def segment_budget(segments: int) -> tuple[float, float]:
-    """Return the parts of the false-alarm budget for a window as a whole, and for each segment."""
-    return (0.5, 0.5 / segments) if segments else (1.0, 0.0)

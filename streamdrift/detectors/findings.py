@@ -12,12 +12,16 @@ import numpy as np
 from streamdrift.detectors.battery import Examiner, Reading
 from streamdrift.detectors.family import EVERY_FEATURE
 from streamdrift.detectors.marginal_findings import Marginals
+from streamdrift.detectors.remote import RemoteReading
 from streamdrift.detectors.rule import Kind
 from streamdrift.detectors.tables import TableReading
 from streamdrift.detectors.wording import listing, percent_change
 from streamdrift.records.batch import Floats, Ints
+from streamdrift.sketches.sketch import Sketch
 
 MOST_PAIRS = 3
+
+_LEADING_SHARE = 0.15  # Of a change in the reconstruction error, for a feature to be named.
 
 
 class Lead(NamedTuple):
@@ -36,7 +40,7 @@ class Explainer:
         self, names: tuple[str, ...], examiner: Examiner, reading: Reading, marginals: Marginals
     ) -> None:
         self._names, self._reading, self._marginals = names, reading, marginals
-        self._battery, self._baseline = examiner.battery, examiner.baseline
+        self._battery = examiner.battery
         # A last entry stands for every feature at once, which no single one explains.
         self._moved = np.zeros(len(names) + 1)
         marginal = slice(0, self._battery.at["share"].stop)
@@ -48,15 +52,15 @@ class Explainer:
         """Each feature's strength, if a test of its own values failed, else 0."""
         return self._moved[:EVERY_FEATURE]
 
-    def leads(self, tables: TableReading | None, most: int) -> list[Lead]:
+    def leads(
+        self, most: int, tables: TableReading | None = None, remote: RemoteReading | None = None
+    ) -> list[Lead]:
         """Return the findings of the calibrated rule, the reconstruction error aside."""
-        features = np.argsort(-self.moved, kind="stable")[:most]
-        leads = [self.marginal(int(at), self.moved[at]) for at in features if self.moved[at]]
-        pairs = list(self._correlations())
-        if tables is not None and not pairs:
-            pairs = list(self._shapes(tables))
-        leads += pairs
-        leads = leads or list(self._directions()) or list(self._noise())
+        leads = [self.marginal(int(at), self.moved[at]) for at in _strongest(self.moved)[:most]]
+        pairs = [*self._correlations(), *(self._remote(remote) if remote else ())][:MOST_PAIRS]
+        if tables is not None:
+            pairs += self._shapes(tables, [at for lead in pairs for at in lead.features])
+        leads = leads + pairs or list(self._directions()) or list(self._noise())
         return [*self.missing(), *leads]
 
     def marginal(self, feature: int, strength: float) -> Lead:
@@ -87,24 +91,31 @@ class Explainer:
         )
         for test in tests:
             at = test - self._battery.at["correlation"].start
-            was, now = (round(float(each[at]), 2) + 0.0 for each in (before, after))
-            flipped = was * now < 0 and min(abs(was), abs(now)) >= 0.1
-            pair = tuple(family.features[:, at].tolist())
-            message = (
-                f"the relation between {self._list(pair)} {'flipped' if flipped else 'changed'}: "
-                f"rank correlation {was:.2f} → {now:.2f}"
-            )
-            yield Lead(reading.strength[test], "correlation", pair, message)
+            pair = family.features[:, at]
+            yield self._correlation(pair, reading.strength[test], before[at], after[at])
 
-    def _shapes(self, tables: TableReading) -> Iterator[Lead]:
-        unexplained = (tables.strength > 1) & (
-            tables.strength > 2 * self._moved[tables.pairs].max(0)
-        )
-        failed = np.flatnonzero(unexplained)
-        for at in failed[np.argsort(-tables.strength[failed], kind="stable")][:MOST_PAIRS]:
-            pair = tuple(tables.pairs[:, at].tolist())
+    def _remote(self, remote: RemoteReading) -> Iterator[Lead]:
+        pairs, strength, before, after = remote
+        for at in _strongest(strength * (strength > self._moved[pairs].max(axis=0)))[:MOST_PAIRS]:
+            yield self._correlation(pairs[:, at], strength[at], before[at], after[at])
+
+    def _correlation(self, pair: Ints, strength: float, before: float, after: float) -> Lead:
+        was, now = (round(float(each), 2) + 0.0 for each in (before, after))
+        changed = "flipped" if was * now < 0 and min(abs(was), abs(now)) >= 0.1 else "changed"
+        features = tuple(pair.tolist())
+        message = f"the relation between {self._list(features)} {changed}"
+        message += f": rank correlation {was:.2f} → {now:.2f}"
+        return Lead(strength, "correlation", features, message)
+
+    def _shapes(self, tables: TableReading, named: list[int]) -> Iterator[Lead]:
+        # A change in either feature, or in a correlation of theirs, alters their table as well.
+        explained = 2 * self._moved
+        explained[named] = np.inf
+        pairs, strength = tables
+        for at in _strongest(strength * (strength > explained[pairs].max(axis=0)))[:MOST_PAIRS]:
+            pair = tuple(pairs[:, at].tolist())
             message = f"the relation between {self._list(pair)} changed shape"
-            yield Lead(tables.strength[at], "nonlinear", pair, message)
+            yield Lead(strength[at], "nonlinear", pair, message)
 
     def _directions(self) -> Iterator[Lead]:
         for test in self._failed("linear")[:1]:
@@ -123,15 +134,36 @@ class Explainer:
 
     def _noise(self) -> Iterator[Lead]:
         for test in self._failed("noise"):
-            before, after = self._reading.expected[test], self._reading.means[test]
-            more = "more loosely, as if noise were added" if after > before else "more tightly"
-            yield Lead(self._reading.strength[test], "noise", (), f"features hang together {more}")
+            shares = error_shares(*self._marginals.sketches, rose=True)
+            leading = leading_features(shares) or (int(shares.argmax()),)
+            message = (
+                f"features fit each other less well, as if noisy: most of all {self._list(leading)}"
+            )
+            yield Lead(self._reading.strength[test], "noise", leading, message)
 
     def _failed(self, kind: Kind) -> Ints:
-        """Return a family's failed tests, the strongest first."""
-        at, strength = self._battery.at[kind], self._reading.strength
-        failed: Ints = np.flatnonzero(strength[at] > 1) + at.start
-        return failed[np.argsort(-strength[failed], kind="stable")]
+        at = self._battery.at[kind]
+        failed: Ints = _strongest(self._reading.strength[at]) + at.start
+        return failed
 
     def _list(self, features: tuple[int, ...]) -> str:
         return listing([self._names[feature] for feature in features], most=5)
+
+
+def error_shares(reference: Sketch, window: Sketch, rose: bool) -> Floats:
+    """Return each feature's share of a rise, or of a fall, in the squared reconstruction error."""
+    changes = window.residuals / window.rows - reference.residuals / reference.rows
+    changes = np.maximum(changes if rose else -changes, 0)
+    shares: Floats = changes / max(changes.sum(), 1e-300)
+    return shares
+
+
+def leading_features(shares: Floats) -> tuple[int, ...]:
+    largest = np.argsort(-shares, kind="stable")[:3]
+    return tuple(largest[shares[largest] >= _LEADING_SHARE].tolist())
+
+
+def _strongest(strength: Floats) -> Ints:
+    """Return the places of the tests that failed, the strongest first."""
+    failed = np.flatnonzero(strength > 1)
+    return failed[np.argsort(-strength[failed], kind="stable")]

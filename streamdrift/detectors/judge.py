@@ -38,11 +38,12 @@ class Judge:
         reference.check(monitor)
         self._reference, self._every = reference, monitor.window.every
         self._limits = Limits(monitor)
-        self._jury = Jury(reference, monitor)
+        self._yardstick = reference.yardstick_for(monitor.window)
+        self._jury = Jury(reference, self._yardstick, monitor)
         self._performance, self._target_rate = _outcomes(reference.totals.outcomes)
         self._meter = ShiftMeter(
             len(reference.source.numeric),
-            reference.baseline.sketch.counts,
+            reference.sketch.counts,
             reference.concepts.sums if reference.concepts else None,
             reference.encoder.geometry.scoring.normal,
             Rows(reference.sample, reference.sample_concept),
@@ -85,14 +86,19 @@ class Judge:
         )
         assessment = self._limits.apply(assessment)
         if assessment.status == "drift":
-            severity = grade(assessment, self._performance, self._target_rate)
+            severity = grade(
+                assessment, self._performance, self._target_rate, self._yardstick.magnitude
+            )
             assessment = replace(assessment, severity=severity)
 
+        return assessment, self._trend(verdict, measures)
+
+    def _trend(self, verdict: Verdict, measures: list[Measures]) -> Trend:
         reading, examiner = verdict.reading, self._jury.whole
+        if examiner.baseline.scatter and self._yardstick is not self._reference.yardstick:
+            return NO_TREND  # The reference's own trends say nothing of how such windows wander.
         residuals, means = reading.means - reading.expected, measures[0].get("mean", np.empty(0))
-        return assessment, trend(
-            examiner.battery, examiner.baseline, residuals, reading.rows, means
-        )
+        return trend(examiner.battery, examiner.baseline, residuals, reading.rows, means)
 
     def _features(
         self, summary: Summary, measures: list[Measures], verdict: Verdict | None

@@ -70,7 +70,7 @@ class Marginals:
         (mean_was, _, median_was), (mean, _, median) = self._statistics(feature)
         season = self._reading.season
         if season is not None and np.isfinite(usual := season.means[feature]):
-            return f"{opening} for this time: mean {change(usual, mean)}"
+            return f"{opening}: mean {change(usual, mean)}, against its usual for the time"
         # The test follows ranks. Under heavy tails the mean can go the other way.
         if (mean > mean_was) != rose and median != median_was:
             return f"{opening}: median {change(median_was, median)}"
@@ -104,9 +104,9 @@ class Marginals:
         if failed[UNSEEN] and changes[UNSEEN] >= changes.max() / 4:
             texts = Counter(text for at, _, text in self._summary.unseen if at == feature)
             values = listing([repr(text) for text, _ in texts.most_common(3)])
-            some = "such as " if len(texts) > 3 else ""
+            some = ", such as" if len(texts) > 3 else ":"
             share = percent(reading.means[tests[UNSEEN]])
-            return "unseen", f"{name} has new values in {share} of rows: {some}{values}"
+            return "unseen", f"{name} has new values in {share} of rows{some} {values}"
         at = int((changes * failed if failed.any() else changes).argmax())
         category = repr(self._reference.histograms.category(feature, at))
         words = {UNSEEN: "a new value", OTHER: "a rare or new value"}.get(at, category)
@@ -124,7 +124,7 @@ class Marginals:
         """
         found = []
         reference, summary = self._reference, self._summary
-        wholes = reference.baseline.sketch, summary.whole
+        wholes = reference.sketch, summary.whole
         sources: list[Totals | Summary] = [reference.totals, summary]
         for totals, whole, sketch in zip(sources, wholes, self.sketches, strict=True):
             counts = sketch.counts[feature, :NUMERIC_BINS]
@@ -141,7 +141,8 @@ class Marginals:
 
     def _tests(self, kind: Kind, feature: int) -> Ints:
         at = self._battery.at[kind]
-        return np.arange(at.start, at.stop)[self._battery.features[0, at] == feature]
+        tests: Ints = np.flatnonzero(self._battery.features[0, at] == feature) + at.start
+        return tests
 
     def _rose(self, test: int) -> bool:
         return bool(self._reading.means[test] > self._reading.expected[test])

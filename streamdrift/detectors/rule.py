@@ -10,12 +10,12 @@ windows, and stays valid for small ones and for rare events, even those that the
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from scipy import special
 
-from streamdrift.records.batch import Floats, Ints
+from streamdrift.records.batch import Flags, Floats, Ints
 from streamdrift.sketches.bins import Singles
 
 Kind = Literal[
@@ -29,6 +29,7 @@ Kind = Literal[
     "noise",
     "quartiles",
     "table",
+    "remote",
 ]
 
 FEWEST_ROWS = 30
@@ -36,16 +37,22 @@ FEWEST_ROWS = 30
 # How the false-alarm budget is split. Within a family, each test gets an equal part.
 BUDGET: dict[Kind, float] = {
     "location": 0.14,
-    "spread": 0.12,
-    "share": 0.10,
-    "missing": 0.02,
+    "spread": 0.07,
+    "share": 0.09,
+    "missing": 0.01,
     "correlation": 0.12,
-    "linear": 0.12,
-    "reconstruction": 0.04,
-    "noise": 0.18,
-    "quartiles": 0.10,
-    "table": 0.06,
+    "linear": 0.10,
+    "reconstruction": 0.02,
+    "noise": 0.30,
+    "quartiles": 0.09,
+    "table": 0.04,
+    "remote": 0.02,
 }
+
+# Real windows have heavy tails: a holiday, a storm. A limit leaves this much room beyond the worst
+# window of the reference, but for one in so many, which is taken for a fault.
+_HEADROOM = 1.25
+_WINDOWS_A_FAULT = 500
 
 # The effect floor is a share of a score's deviation, taken to be at least this.
 _LEAST_DEVIATION = 0.1
@@ -61,26 +68,68 @@ class Tests:
     """The reference's rows behind each."""
 
 
-def critical(rate: float, windows: int) -> float:
-    """Return z for a two-sided test: Student's if the variation among `windows` is estimated."""
-    return -float(special.stdtrit(windows - 1, rate / 2) if windows else special.ndtri(rate / 2))
+@dataclass(frozen=True)
+class Scatter:
+    """How the reference's windows differ, beyond what the sampling of their rows explains."""
+
+    between: Floats
+    """The variance of a window's mean, as a share of one row's."""
+    reach: Floats
+    """The least that a limit must add for the worst of the windows."""
+    windows: int
+
+    @classmethod
+    def fit(cls, residuals: Floats, rows: Floats, tests: Tests) -> Self:
+        """Take each test's residual and rows, with a row for each window."""
+        clustering = dispersion(residuals, rows, tests.variance)[1]
+        luck = Rule(tests, 3.0, 0).limits(rows)
+        reach = worst(np.abs(residuals) - luck)
+        return cls(clustering * (1 + 1 / len(rows)), reach, len(rows))
+
+    def at_least(self, other: Self | None) -> Self:
+        if other is None:
+            return self
+        between, reach = np.maximum([self.between, self.reach], [other.between, other.reach])
+        return type(self)(between, reach, self.windows)
+
+
+def worst(excesses: Floats) -> Floats:
+    """Return the room to leave for each column's excess, given it for each window."""
+    rank = len(excesses) - 1 - len(excesses) // _WINDOWS_A_FAULT
+    room: Floats = _HEADROOM * np.partition(excesses, rank, axis=0)[rank].clip(0)
+    return room
+
+
+def critical(rate: float, scatter: Scatter | None) -> float:
+    """Return z for a two-sided test: Student's, if the scatter of windows had to be estimated."""
+    if scatter is None:
+        return -float(special.ndtri(rate / 2))
+    return -float(special.stdtrit(scatter.windows - 1, rate / 2))
 
 
 class Rule:
-    def __init__(self, tests: Tests, z: Floats | float, floor: float) -> None:
+    def __init__(
+        self, tests: Tests, z: Floats | float, floor: float, lumpy: Flags | bool = True
+    ) -> None:
+        """A `lumpy` test's score may be as skewed between windows as it is between rows."""
         self._z2 = z**2
         self._variance = tests.variance + tests.skew**2 * self._z2 / (2 * tests.rows)
-        self._skew = tests.skew / 6
+        self._skew, self._lumpy = tests.skew / 6, lumpy
         self._reference = 1 / tests.rows
         self._floor = floor * np.maximum(np.sqrt(tests.variance), _LEAST_DEVIATION)
 
     def limits(
-        self, rows: Floats | Ints, between: Floats | float = 0.0, wider: Floats | float = 0.0
+        self, rows: Floats | Ints, scatter: Scatter | None = None, wider: Floats | float = 0.0
     ) -> Floats:
         """Return each test's limit, infinite for too few rows. `wider` adds to the variances."""
-        w = self._z2 * (1 / np.maximum(rows, 1) + self._reference + between)
-        limits = np.maximum(np.sqrt((self._variance + wider) * w) + self._skew * w, self._floor)
-        return np.where(rows >= FEWEST_ROWS, limits, np.inf)
+        variance = self._variance + wider
+        w = self._z2 * (1 / np.maximum(rows, 1) + self._reference)
+        limits = np.sqrt(variance * w) + self._skew * w
+        if scatter is not None:
+            more = self._z2 * scatter.between
+            widened = np.sqrt(variance * (w + more)) + self._skew * (w + more * self._lumpy)
+            limits = np.maximum(widened, limits + scatter.reach)
+        return np.where(rows >= FEWEST_ROWS, np.maximum(limits, self._floor), np.inf)
 
 
 def moments(deviations: Floats | Singles, shares: Floats | None = None) -> tuple[Floats, Floats]:

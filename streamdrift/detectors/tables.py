@@ -5,7 +5,7 @@ A chi² test of the whole table finds the finer ones. The tables come from the w
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from streamdrift.config.detection import Thresholds
-from streamdrift.detectors.rule import BUDGET, FEWEST_ROWS, Rule, Tests, critical, dispersion
+from streamdrift.detectors.rule import BUDGET, FEWEST_ROWS, Rule, Scatter, Tests, critical, worst
 from streamdrift.records.batch import Floats, Ints
 from streamdrift.reference.cells import coarsen, look_up, one_hot
 from streamdrift.sketches.bins import Bins, Singles
@@ -89,27 +89,30 @@ class Tables:
     grid: Grid
     shares: Singles
     rows: Floats
-    between: Floats
-    """For each contrast of each pair."""
+    scatter: Scatter | None
+    """Of each contrast of each pair."""
     excess: Floats
-    """In each pair's distance."""
-    windows: int
+    """Two rows: the mean excess of each pair's distance, and the room that its worst needs."""
 
     @classmethod
-    def fit(cls, grid: Grid, sample: Bins, windows: Iterable[Bins]) -> Self:
-        """`windows` holds rows of the reference's windows, if they are known to be clustered."""
+    def fit(cls, grid: Grid, sample: Bins) -> Self:
         shares, rows = grid.tabulate(sample)
-        between = np.zeros((len(rows), _CONTRASTS.shape[1]))
-        tables = cls(grid, shares, np.maximum(rows, 1), between, np.zeros(len(rows)), 0)
-        seen = [tables.compare(*grid.tabulate(window)) for window in windows]
-        if not seen or not len(rows):
-            return tables
-        changes, distances, sizes = (np.array(column) for column in zip(*seen, strict=True))
-        weights = sizes / np.maximum(sizes.sum(axis=0), 1)
-        excess = (weights * (distances - tables.noise(sizes))).sum(axis=0).clip(0)
-        clustering = dispersion(changes, sizes[..., None], tables.tests.variance)[1]
-        between = np.maximum(clustering, clustering.mean(axis=1, keepdims=True))
-        return cls(grid, shares, tables.rows, between, excess, len(seen))
+        return cls(grid, shares, np.maximum(rows, 1), None, np.zeros((2, len(rows))))
+
+    def allow_for(self, windows: Iterable[Bins]) -> Self:
+        """Learn from samples of the reference's windows how much they differ."""
+        if not len(self.rows):
+            return self
+        seen = (self.compare(*self.grid.tabulate(window)) for window in windows)
+        changes, distances, sizes = map(np.array, zip(*seen, strict=True))
+        scatter = Scatter.fit(changes, sizes[..., None], self.tests)
+        # Nine estimates from few windows are noisy, so each is at least its pair's average.
+        between = np.maximum(scatter.between, scatter.between.mean(axis=1, keepdims=True))
+        noise = self._noise(sizes)
+        mean = (sizes * (distances - noise)).sum(axis=0) / np.maximum(sizes.sum(axis=0), 1)
+        room = worst(np.where(sizes >= FEWEST_ROWS, distances - noise, 0))
+        scatter = replace(scatter, between=between).at_least(self.scatter)
+        return replace(self, scatter=scatter, excess=np.maximum(self.excess, [mean, room]))
 
     @cached_property
     def tests(self) -> Tests:
@@ -125,7 +128,7 @@ class Tables:
         freedom: Floats = np.maximum(cells - 1.0, 1)
         return freedom
 
-    def noise(self, rows: Floats) -> Floats:
+    def _noise(self, rows: Floats) -> Floats:
         """Return the distance that sampling alone gives each pair, in windows of these rows."""
         expected = self.shares * np.median(rows, axis=0)[:, None]
         freedom = (expected * (1 - self.shares) / (expected + 0.5)).sum(axis=1)
@@ -155,11 +158,14 @@ class TableExaminer:
     def __init__(self, tables: Tables, thresholds: Thresholds, part: float) -> None:
         self._tables = tables
         rate = thresholds.false_alarm_rate * part / max(len(tables.rows), 1)
-        z = critical(rate * BUDGET["quartiles"] / _CONTRASTS.shape[1], tables.windows)
+        z = critical(rate * BUDGET["quartiles"] / _CONTRASTS.shape[1], tables.scatter)
         self._rule = Rule(tables.tests, z, thresholds.effect_floor)
         self._critical = special.chdtri(tables.freedom, rate * BUDGET["table"])
+        mean, room = tables.excess
         # At worst, windows differ from each other in one way only, and the excess is one square.
-        self._excess = critical(rate * BUDGET["table"], tables.windows) ** 2 * tables.excess
+        self._excess = np.maximum(
+            critical(rate * BUDGET["table"], tables.scatter) ** 2 * mean, room
+        )
         self._floor = (2 * thresholds.effect_floor) ** 2
 
     def read(self, sample: Sample, rows: int) -> TableReading:
@@ -168,11 +174,9 @@ class TableExaminer:
         sampled = int(weights.sum())
         repeats = sampled > len(weights)
         shares, sizes = tables.grid.tabulate(sample.bins, weights if repeats else None)
-        if repeats:  # Identical rows are sampled together, and so are worth fewer.
-            kept = sampled / rows
-            sizes /= kept + (1 - kept) * np.square(weights, dtype=np.float64).sum() / sampled
+        sizes *= sample.worth(rows) / sampled
         changes, distances, _ = tables.compare(shares, sizes)
-        contrasts = np.abs(changes) / self._rule.limits(sizes[:, None], tables.between)
+        contrasts = np.abs(changes) / self._rule.limits(sizes[:, None], tables.scatter)
         limits = self._critical * (1 / np.maximum(sizes, 1) + 1 / tables.rows) + self._excess
         whole = np.sqrt(distances / np.maximum(limits, self._floor)) * (sizes >= FEWEST_ROWS)
         return TableReading(tables.grid.pairs, np.maximum(contrasts.max(axis=1), whole))

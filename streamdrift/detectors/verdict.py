@@ -5,16 +5,19 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from streamdrift.config import Monitor
-from streamdrift.detectors.battery import Baseline, Battery, Examiner, Reading, segment_budget
-from streamdrift.detectors.findings import Explainer, Lead
+from streamdrift.detectors.battery import Baseline, Battery, Examiner, Reading
+from streamdrift.detectors.findings import Explainer, Lead, error_shares, leading_features
 from streamdrift.detectors.marginal_findings import Marginals
+from streamdrift.detectors.pair_tables import pair_table
+from streamdrift.detectors.remote import RemoteExaminer
 from streamdrift.detectors.rule import FEWEST_ROWS
-from streamdrift.detectors.tables import SIDE, TableExaminer
+from streamdrift.detectors.tables import TableExaminer
 from streamdrift.detectors.wording import figures, listing
 from streamdrift.records.batch import Floats
-from streamdrift.records.measures import Finding, PairTable, ReconstructionError, Segment
+from streamdrift.records.measures import Finding, ReconstructionError, Segment
 from streamdrift.reference import Reference
 from streamdrift.reference.geometry import Geometry
+from streamdrift.reference.reference import Yardstick
 from streamdrift.reference.seasons import Span
 from streamdrift.sketches import Summary
 from streamdrift.sketches.sketch import Sketch
@@ -23,7 +26,6 @@ MOST_FINDINGS = 8
 POOLED_SEGMENT = "(other)"
 
 _MOST_IN_A_SEGMENT = 2
-_LEADING_SHARE = 0.15  # Of the change in reconstruction error, for a feature to be named.
 
 
 @dataclass
@@ -41,22 +43,22 @@ class Verdict:
 class Jury:
     """Runs the monitor's rule on windows with enough rows."""
 
-    def __init__(self, reference: Reference, monitor: Monitor) -> None:
+    def __init__(self, reference: Reference, yardstick: Yardstick, monitor: Monitor) -> None:
         self._reference, self._monitor = reference, monitor
         self._names = reference.source.features
         encoder, thresholds = reference.encoder, monitor.thresholds
-        judged = sum(baseline is not None for baseline in reference.segments)
-        whole, each = segment_budget(judged)
-        self.whole = self._examiner(encoder.geometry, reference.baseline, whole)
-        self._tables = TableExaminer(reference.tables, thresholds, whole)
+        whole, each = yardstick.budgets
+        self.whole = self._examiner(encoder.geometry, yardstick.whole, whole)
+        self._tables = TableExaminer(yardstick.tables, thresholds, whole)
+        self._remote = RemoteExaminer(encoder.geometry, self.whole, thresholds, whole)
         names = (
-            (*encoder.segmentation.categories.names, POOLED_SEGMENT) if encoder.segmentation else ()
+            *(encoder.segmentation.categories.names if encoder.segmentation else ()),
+            POOLED_SEGMENT,
         )
+        segments = zip(names, encoder.segments, yardstick.segments, strict=False)
         self._segments = {
-            at: (names[at], self._examiner(geometry, baseline, each))
-            for at, (geometry, baseline) in enumerate(
-                zip(encoder.segments, reference.segments, strict=True)
-            )
+            at: (name, self._examiner(geometry, baseline, each))
+            for at, (name, geometry, baseline) in enumerate(segments)
             if geometry and baseline
         }
 
@@ -81,7 +83,9 @@ class Jury:
             confounded = any({(at, segment), (at, None)} & gaps for at in lead.features)
             finding = self._finding(lead, segment, confounded and lead.kind != "missing")
             if segment is None and lead.kind in ("correlation", "nonlinear"):
-                finding = replace(finding, pair=self._pair_table(summary, *lead.features))
+                finding = replace(
+                    finding, pair=pair_table(self._reference, summary.sample, *lead.features)
+                )
             verdict.findings.append(finding)
         if verdict.error.alert:
             lead = self._explain_error(summary.whole, verdict)
@@ -90,7 +94,10 @@ class Jury:
 
     def _calibrated(self, summary: Summary, reading: Reading) -> tuple[Verdict, list[Lead]]:
         tables = self._tables.read(summary.sample, summary.rows)
-        strength = float(max(reading.strength.max(), tables.strength.max(initial=0)))
+        remote = self._remote.read(summary.sample, summary.rows)
+        strength = float(
+            max(each.strength.max(initial=0) for each in (reading, tables, remote) if each)
+        )
         test = self.whole.battery.at["reconstruction"].start
         error = _band(reading.means[test], reading.expected[test], reading.limits[test])
         verdict = Verdict(strength, error, reading)
@@ -98,7 +105,7 @@ class Jury:
             return verdict, []
         explainer = self._explainer(summary, summary.whole, self.whole, reading)
         verdict.suspects = np.flatnonzero(explainer.moved).tolist()
-        return verdict, explainer.leads(tables, MOST_FINDINGS)
+        return verdict, explainer.leads(MOST_FINDINGS, tables, remote)
 
     def _three_sigma(
         self, summary: Summary, reading: Reading, distances: Floats
@@ -140,7 +147,7 @@ class Jury:
             verdict.segments[name] = Segment(sketch.rows, "drift" if strength > 1 else "ok")
             if strength > 1:
                 explainer = self._explainer(summary, sketch, examiner, reading)
-                leads = sorted(explainer.leads(None, _MOST_IN_A_SEGMENT), reverse=True)
+                leads = sorted(explainer.leads(_MOST_IN_A_SEGMENT), reverse=True)
                 found += [(lead, name) for lead in leads[:_MOST_IN_A_SEGMENT]]
         # What happened to the whole and to most segments needs saying only once.
         subjects = [lead.features for lead, _ in found]
@@ -148,22 +155,18 @@ class Jury:
         return [(lead, name) for lead, name in found if lead.features not in general]
 
     def _explain_error(self, sketch: Sketch, verdict: Verdict) -> Lead:
-        error, before = verdict.error, self._reference.baseline.sketch
+        error, before = verdict.error, self._reference.sketch
         assert error.value is not None and error.lower is not None and error.upper is not None
         rose = error.value > error.upper
-        changes = sketch.residuals / sketch.rows - before.residuals / before.rows
-        changes = np.maximum(changes if rose else -changes, 0)
-        shares = verdict.error_shares = changes / max(changes.sum(), 1e-300)
-        leading = [
-            int(at) for at in np.argsort(-shares, kind="stable")[:3] if shares[at] >= _LEADING_SHARE
-        ]
+        shares = verdict.error_shares = error_shares(before, sketch, rose)
+        leading = leading_features(shares)
         value, lower, upper = figures(error.value, error.lower, error.upper)
         moved = "rose" if rose else "fell"
         message = f"reconstruction error {moved} to {value}, outside {lower} to {upper}"
         if leading:
-            parts = [f"{self._names[at]} ({100 * shares[at]:.0f} %)" for at in leading]
+            parts = [f"{self._names[at]} ({100 * shares[at]:.0f}%)" for at in leading]
             message += f", most from {listing(parts)}"
-        return Lead(0, "reconstruction", tuple(leading), message)
+        return Lead(0, "reconstruction", leading, message)
 
     def _finding(self, lead: Lead, segment: str | None, confounded: bool) -> Finding:
         message = lead.message
@@ -172,22 +175,6 @@ class Jury:
             message = f"where {self._reference.source.segment_by} {value}, {message}"
         names = [self._names[at] for at in lead.features]
         return Finding(lead.kind, names, message, segment, confounded)
-
-    def _pair_table(self, summary: Summary, first: int, second: int) -> PairTable:
-        reference, sample = self._reference, summary.sample
-        cells, counts = reference.tables.grid.cells, reference.baseline.sketch.counts
-        used = [np.setdiff1d(cells[at, counts[at] > 0], SIDE) for at in (first, second)]
-
-        def table(bins: np.ndarray, weights: np.ndarray | None) -> list[list[float]]:
-            flat = cells[first].take(bins[first]) * (SIDE + 1) + cells[second].take(bins[second])
-            rows = np.bincount(flat, weights, (SIDE + 1) ** 2).reshape(SIDE + 1, -1)[np.ix_(*used)]
-            shares: list[list[float]] = (rows / max(rows.sum(), 1)).round(5).tolist()
-            return shares
-
-        down, across = (reference.histograms.labels(at, cells[at]) for at in (first, second))
-        return PairTable(
-            down, across, table(reference.sample, None), table(sample.bins, sample.weights)
-        )
 
     def _examiner(self, geometry: Geometry, baseline: Baseline, part: float) -> Examiner:
         battery = Battery(self._reference.encoder.layout, geometry, baseline.sketch)

@@ -20,7 +20,7 @@ def change(before: float, after: float) -> str:
 
 
 def percent(share: float) -> str:
-    return f"{100 * share:.1f} %" if share >= 0.001 else f"{100 * max(share, 0):.2f} %"
+    return f"{100 * share:.1f}%" if share >= 0.001 else f"{100 * max(share, 0):.2f}%"
 
 
 def percent_change(before: float, after: float) -> str:

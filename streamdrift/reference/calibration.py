@@ -1,84 +1,63 @@
-"""Fitting a baseline: what each test gives on the reference, and how its windows vary."""
+"""How the reference's windows vary: by sampling alone, by more, or with the time of day."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from streamdrift.detectors.battery import Baseline, Battery
-from streamdrift.detectors.family import Specimen
-from streamdrift.detectors.rule import Tests, dispersion
+from streamdrift.detectors.rule import Scatter, Tests, dispersion
 from streamdrift.records.batch import Floats, Ints
-from streamdrift.reference.geometry import Geometry
-from streamdrift.reference.periods import FEWEST_WINDOWS, Periods
+from streamdrift.reference.periods import FEWEST_WINDOWS
 from streamdrift.reference.seasons import NO_PATTERN, Seasons, by_hour, choose_patterns
-from streamdrift.sketches.bins import Bins
-from streamdrift.sketches.sample import Keys
-from streamdrift.sketches.sketch import Sketch
 
-_MOST_WINDOWS = 2_000
-_MOST_READINGS = 4_000_000  # Tests times windows, which bounds the memory that wide data takes.
 _FALSELY_CLUSTERED = 0.002
-
-
-@dataclass(frozen=True)
-class Part:
-    """The reference's rows, or those of one segment."""
-
-    bins: Bins
-    keys: Keys
-    numbers: Floats
-    periods: Periods | None
-    """None if the rows have no order."""
 
 
 class Course(NamedTuple):
     """How the tests went in some of the reference's windows, a row each."""
 
     residuals: Floats
-    """From the mean, or from the seasonal baseline."""
+    """From the baseline."""
     rows: Floats
     means: Floats
     """Of each numeric feature."""
 
 
-def calibrate(
-    battery: Battery, geometry: Geometry, sketch: Sketch, specimen: Specimen, part: Part, every: int
+def allow_for_clustering(
+    battery: Battery, baseline: Baseline, course: Course
 ) -> tuple[Baseline, Course]:
-    learned = [family.learn(specimen) for family in battery.families]
-    tests = Tests(*(np.concatenate(column) for column in zip(*map(_columns, learned), strict=True)))
-    held_out = replace(sketch, errors=specimen.errors.sum(axis=1))
-    means = battery.measure(held_out)[0]
-    baseline = Baseline(sketch, means, tests, np.zeros(len(means)), 0, None)
-    if part.periods is None:
-        nothing = np.empty((0, len(means)))
-        return baseline, Course(nothing, nothing, np.empty((0, len(part.numbers))))
-
-    chosen = part.periods.chosen(min(_MOST_WINDOWS, max(_MOST_READINGS // len(means), 60)))
-    readings, rows = np.empty((2, len(chosen), len(means)))
-    numbers = np.empty((len(chosen), len(part.numbers)))
-    for at, run in enumerate(map(part.periods.__getitem__, chosen)):
-        window = geometry.sketch(part.bins[:, run], part.keys[run])
-        window = replace(window, errors=specimen.errors[:, run].sum(axis=1))
-        readings[at], rows[at] = battery.measure(window)
-        numbers[at] = np.nansum(part.numbers[:, run], axis=1)
-        numbers[at] /= np.maximum(window.present[: len(part.numbers)], 1)
-    rows[rows < 2] = 0  # One row has no spread and no correlation.
-    centre = (readings * rows).sum(axis=0) / np.maximum(rows.sum(axis=0), 1)
-    course = Course(readings - centre, rows, numbers)
-    if len(chosen) < FEWEST_WINDOWS or not _clustered(course, tests):
+    """Widen a baseline, if the windows show that their rows are not independent."""
+    # Spreads and correlations within windows need not be those of all their rows together.
+    weighted = (course.residuals * course.rows).sum(axis=0)
+    offsets = weighted / np.maximum(course.rows.sum(axis=0), 1)
+    course = course._replace(residuals=course.residuals - offsets)
+    if len(course.rows) < FEWEST_WINDOWS or not _clustered(course, baseline.tests):
         return baseline, course
+    scatter = _scatter(battery, course, baseline.tests).at_least(baseline.scatter)
+    return replace(baseline, means=baseline.means + offsets, scatter=scatter, seasons=None), course
 
-    between = _between(battery, course, tests)
-    baseline = replace(baseline, means=centre, between=between, windows=len(chosen))
-    if part.periods.starts is None:
+
+def allow_for_seasons(
+    battery: Battery, baseline: Baseline, course: Course, starts: Ints, every: int
+) -> tuple[Baseline, Course]:
+    patterns, residuals, known = choose_patterns(starts, course.residuals, course.rows)
+    if (patterns == NO_PATTERN).all():
         return baseline, course
-    return _with_seasons(battery, baseline, course, part.periods.starts[chosen], every)
-
-
-def _columns(tests: Tests) -> tuple[Floats, Floats, Floats]:
-    return tests.variance, tests.skew, tests.rows
+    offsets = np.nan_to_num(by_hour(starts, course.residuals, course.rows, patterns))
+    # A feature's usual mean follows the pattern of its location.
+    location = np.arange(len(patterns))[battery.at["location"]]
+    location = location[battery.features[0, location] < course.means.shape[1]]
+    features = battery.features[0, location]
+    means = np.full((len(offsets), course.means.shape[1]), np.nan)
+    means[:, features] = by_hour(
+        starts, course.means[:, features], course.rows[:, location], patterns[location]
+    )
+    course = course._replace(residuals=residuals)
+    scatter = _scatter(battery, course, baseline.tests)
+    seasons = Seasons(every, known, offsets.astype(np.float32), scatter, means, patterns)
+    return replace(baseline, seasons=seasons), course
 
 
 def _clustered(course: Course, tests: Tests) -> bool:
@@ -95,34 +74,12 @@ def _clustered(course: Course, tests: Tests) -> bool:
     return bool(ratios.max() > 1.15 * one_is_plain or np.median(ratios) > all_are_high)
 
 
-def _between(battery: Battery, course: Course, tests: Tests) -> Floats:
-    clustering = dispersion(course.residuals, course.rows, tests.variance)[1]
+def _scatter(battery: Battery, course: Course, tests: Tests) -> Scatter:
+    scatter = Scatter.fit(course.residuals, course.rows, tests)
     # A rare value shows little of how it clusters, so it gets at least its feature's average.
     shares = battery.at["share"]
-    features, variance = battery.features[0, shares], tests.variance[shares]
-    average = np.bincount(features, clustering[shares] * (variance > 0)) / np.maximum(
-        np.bincount(features, variance > 0), 1
-    )
-    clustering[shares] = np.maximum(clustering[shares], average[features])
-    return clustering * (1 + 1 / len(course.rows))
-
-
-def _with_seasons(
-    battery: Battery, baseline: Baseline, course: Course, starts: Ints, every: int
-) -> tuple[Baseline, Course]:
-    patterns, residuals, known = choose_patterns(starts, course.residuals, course.rows)
-    if (patterns == NO_PATTERN).all():
-        return baseline, course
-    offsets = np.nan_to_num(by_hour(starts, course.residuals, course.rows, patterns))
-    # A feature's usual mean follows the pattern of its location.
-    location = np.arange(len(patterns))[battery.at["location"]]
-    location = location[battery.features[0, location] < course.means.shape[1]]
-    features = battery.features[0, location]
-    means = np.full((len(offsets), course.means.shape[1]), np.nan)
-    means[:, features] = by_hour(
-        starts, course.means[:, features], course.rows[:, location], patterns[location]
-    )
-    course = course._replace(residuals=residuals)
-    between = _between(battery, course, baseline.tests)
-    seasons = Seasons(every, known, offsets.astype(np.float32), between, means, patterns)
-    return replace(baseline, seasons=seasons), course
+    features, varying = battery.features[0, shares], tests.variance[shares] > 0
+    between = scatter.between[shares]
+    average = np.bincount(features, between * varying) / np.bincount(features, varying).clip(1)
+    np.maximum(between, average[features], out=between)
+    return scatter

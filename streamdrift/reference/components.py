@@ -19,6 +19,7 @@ from streamdrift.reference.geometry import (
     Projection,
     Reals,
     Scoring,
+    correlations,
     on_grid,
 )
 from streamdrift.sketches.bins import BINS, MISSING, Bins, Singles
@@ -121,11 +122,6 @@ def normal_scores(counts: Ints, numeric: int) -> Singles:
     normal[:, :MISSING] = on_grid(scores.clip(-LARGEST_SCORE, LARGEST_SCORE), SCORE_GRID)
     normal[(present > 0).sum(axis=1) < 2] = 0
     return normal
-
-
-def correlations(covariance: Reals) -> Floats:
-    deviation = np.sqrt(np.maximum(covariance.diagonal(), 1e-9))
-    return np.asarray(covariance / np.outer(deviation, deviation), np.float64)
 
 
 def _strongest_pairs(covariance: Floats, varying: Ints, most: int) -> Ints:

@@ -1,25 +1,18 @@
 """Fitting a reference. This is the only path that imports scikit-learn."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
-from streamdrift.config import Monitor
-from streamdrift.detectors.battery import Baseline, Battery, Examiner, segment_budget
-from streamdrift.detectors.family import Specimen
+from streamdrift.config import Monitor, Windowing
+from streamdrift.detectors.battery import Examiner
 from streamdrift.detectors.performance import tally
-from streamdrift.detectors.tables import Grid, Tables
+from streamdrift.detectors.rule import FEWEST_ROWS
 from streamdrift.detectors.trend import trend
-from streamdrift.records.batch import Batch, Floats, Ints
+from streamdrift.records.batch import Batch, Floats
 from streamdrift.reference import notes
-from streamdrift.reference.calibration import Course, Part, calibrate
-from streamdrift.reference.components import (
-    correlations,
-    fit_components,
-    fit_geometry,
-    held_out_errors,
-)
+from streamdrift.reference.calibration import Course
 from streamdrift.reference.concept import Concept, fit_concept
 from streamdrift.reference.encoder import (
     SCORE_BINS,
@@ -30,18 +23,17 @@ from streamdrift.reference.encoder import (
     Totals,
     score_bins,
 )
-from streamdrift.reference.geometry import Geometry
 from streamdrift.reference.histograms import Histograms
 from streamdrift.reference.history import fit_bands, record_history
+from streamdrift.reference.parts import SAMPLES, Part, choose_rows
 from streamdrift.reference.periods import Periods
 from streamdrift.reference.portrait import Concepts
-from streamdrift.reference.reference import Reference, Source
-from streamdrift.reference.standard import Standard, Standardizer
+from streamdrift.reference.reference import Brief, Reference, Source, Yardstick
 from streamdrift.reference.validation import validate
-from streamdrift.sketches.bins import BINS, Bins, count
+from streamdrift.reference.yardsticks import Segment, Surveyor
+from streamdrift.sketches.bins import BINS
 from streamdrift.sketches.categories import Categories
 from streamdrift.sketches.numbers import LARGEST, NumericBins
-from streamdrift.sketches.sample import capacity
 from streamdrift.windows.cutting import number
 
 MOST_PAIRS = 8_192
@@ -50,139 +42,117 @@ FEWEST_SEGMENT_ROWS = 200
 
 _MOST_SEGMENT_FEATURES = 4_000  # Segments times features, which bounds a summary's size.
 _MOST_SEGMENT_PAIRS = 1_024
-_SAMPLES = 8  # The reference's sample is as large as this many windows'.
-_TABLE_WINDOWS = 200
-_TRENDS = 1_000
-
-
-class _Fitted(NamedTuple):
-    geometry: Geometry
-    standard: Standard | None
-    battery: Battery
-    baseline: Baseline
-    course: Course
-    errors: Floats
-    """Each row's reconstruction error."""
+_MOST_WINDOWS = 2_000
+_BRIEF_RUNS = 100
+_BRIEF_PARTS = 24  # A brief run is to a window as an hour is to a day.
 
 
 def fit(monitor: Monitor, batch: Batch) -> Reference:
     """Learn a monitor's reference from rows of normal data."""
     validate(monitor.input, batch)
-    batch, layout, placed = _arrange(monitor, batch)
-    bins, rows, every = placed.bins, len(batch), monitor.window.every
-    windows = Periods.cut(monitor.window, rows, batch.time)
-    # Too few windows cannot show how windows vary. Shorter runs of rows then stand in for them.
-    periods = windows if windows is None or windows.suffice else Periods.even(rows)
-    part = Part(bins, placed.keys, batch.numeric, periods)
-    standard = monitor.reconstruction.encoding == "standard"
-    whole = _fit_part(layout, part, every, MOST_PAIRS, placed.squares if standard else None)
-    segmentation, segments = _fit_segments(batch, layout, part, every)
+    batch = _arrange(monitor.window, batch)
+    layout = Layout(NumericBins.fit(batch.numeric), tuple(map(Categories.fit, batch.categorical)))
+    placed, numeric = layout.place(batch), len(batch.numeric)
+    bins = placed.bins
+    windows = Periods.cut(monitor.window, len(batch), batch.time)
+    # Too few windows cannot show how windows vary. Even runs of rows then stand in for them.
+    periods = windows if windows is None or windows.suffice else Periods.even(len(batch))
 
-    normal, numeric = whole.geometry.scoring.normal, len(batch.numeric)
-    concept = fit_concept(bins, normal, numeric, batch.score, batch.label)
+    whole = Part(layout, bins, placed.keys, batch.numeric, periods, MOST_PAIRS)
+    standard = None
+    if monitor.reconstruction.encoding == "standard":
+        standard = whole.standardize(placed.squares)
+    segmentation, segments = _fit_segments(batch, layout, placed, periods)
+    concept = fit_concept(bins, whole.geometry.scoring.normal, numeric, batch.score, batch.label)
+    geometries = tuple(segment and segment[0].geometry for segment in segments)
+    encoder = Encoder(layout, whole.geometry, standard, concept, segmentation, geometries)
     probability, concepts, totals = _apply(concept, batch, placed)
-    geometries = tuple(segment and segment.geometry for segment in segments)
-    encoder = Encoder(layout, whole.geometry, whole.standard, concept, segmentation, geometries)
 
-    baseline, sampled = whole.baseline, _sample(bins, _SAMPLES)
+    sampled = choose_rows(bins, SAMPLES)
     sample = bins.take(sampled, axis=1)
-    histograms = Histograms(layout, baseline.sketch.counts, placed.sums)
+    surveyor = Surveyor(whole, segments, sample, numeric)
+    yardstick, course = surveyor.widen(surveyor.independent(), periods, _MOST_WINDOWS)
+    baseline = yardstick.whole
+    histograms = Histograms(layout, whole.sketch.counts, placed.sums)
     bands = fit_bands(monitor.window, windows, whole.errors, bins, histograms)
-    budget = segment_budget(sum(segment is not None for segment in segments))[0]
-    examiner = Examiner(whole.battery, baseline, monitor.thresholds, budget)
-    course = Course(*(column[-_TRENDS:] for column in whole.course))
+    examiner = Examiner(whole.battery, baseline, monitor.thresholds, yardstick.budgets[0])
+    latest = Course(*(column[-_MOST_WINDOWS // 2 :] for column in course))
     return Reference(
         source=Source.of(monitor),
         encoder=encoder,
         totals=totals,
-        baseline=baseline,
-        segments=tuple(segment and segment.baseline for segment in segments),
-        tables=_fit_tables(whole, part, sample),
+        yardstick=yardstick,
+        brief=_fit_brief(monitor.window, batch, windows, surveyor, yardstick),
         bands=bands,
         sample=sample,
         sample_concept=None if probability is None else probability[sampled].astype(np.float32),
         concepts=concepts,
-        trends=trend(whole.battery, baseline, *course),
+        trends=trend(whole.battery, baseline, *latest),
         history=record_history(monitor, windows, batch.time, whole.errors, examiner, bands),
         longest_gap=0 if batch.time is None else int(np.diff(np.sort(batch.time)).max()),
         notes=[
             *notes.on_windows(windows),
             *notes.on_encoding(monitor, encoder, baseline),
-            *notes.on_variation(monitor, whole.battery, baseline, whole.course),
+            *notes.on_variation(monitor, whole.battery, baseline, course),
         ],
     )
 
 
-def _arrange(monitor: Monitor, batch: Batch) -> tuple[Batch, Layout, Placed]:
-    """Fit the bins, and put the rows in their windows' order."""
+def _arrange(window: Windowing, batch: Batch) -> Batch:
+    """Put the rows in their windows' order."""
     batch = replace(batch, numeric=batch.numeric.clip(-LARGEST, LARGEST), place=None)
-    layout = Layout(NumericBins.fit(batch.numeric), tuple(map(Categories.fit, batch.categorical)))
-    if monitor.window.rows is not None:
-        batch = number(batch, monitor.window, 0)[0]
-    elif batch.time is None:
-        batch = replace(batch, place=np.arange(len(batch)))
-    elif (batch.time[1:] < batch.time[:-1]).any():
-        batch = batch[batch.time.argsort(kind="stable")]
-    return batch, layout, layout.place(batch)
-
-
-def _fit_part(
-    layout: Layout, part: Part, every: int | None, most_pairs: int, squares: Floats | None = None
-) -> _Fitted:
-    """Fit the tests to some rows. Given the numbers' `squares`, use the standard encoding."""
-    bins, numeric = part.bins, len(part.numbers)
-    geometry, scores = fit_geometry(bins, part.keys, count(bins), numeric, most_pairs)
-    sketch = geometry.sketch(bins, part.keys)
-    ordered = part.periods is not None and np.count_nonzero(part.periods.rows) > 1
-    folds = (part.periods if part.periods and ordered else Periods.even(sketch.rows)).folds
-    errors = held_out_errors(scores, len(geometry.kept), folds)
-    standard, shown = None, errors[0]
-    if squares is not None:
-        pooled = [categories.pooled for categories in layout.categories]
-        standardizer = Standardizer.fit(layout.numbers.mean, squares, sketch.counts, pooled)
-        points = standardizer.points(part.numbers, bins)
-        components = fit_components(points, most=len(bins))
-        standard = Standard(standardizer, components.projection)
-        errors[0] = held_out_errors(points, components.kept, folds)[0]
-        shown = standard.projection.errors(points)[0]
-        sketch = replace(sketch, residuals=standard.projection.residuals(points @ points.T))
-    battery = Battery(layout, geometry, sketch)
-    specimen = Specimen(scores.take(np.sort(_sample(bins, _SAMPLES)), axis=1), errors)
-    baseline, course = calibrate(battery, geometry, sketch, specimen, part, every or 0)
-    return _Fitted(geometry, standard, battery, baseline, course, shown)
+    if window.rows is not None:
+        return number(batch, window, 0)[0]
+    if batch.time is None:
+        return replace(batch, place=np.arange(len(batch)))
+    if (batch.time[1:] > batch.time[:-1]).all():
+        return batch
+    # Values order the rows of one instant, so that the order in which they were read is lost.
+    extras = (batch.score, batch.prediction, batch.label, batch.segment)
+    columns = [
+        batch.time,
+        *batch.numeric,
+        *batch.categorical,
+        *(c for c in extras if c is not None),
+    ]
+    frame = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
+    return batch[frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy()]
 
 
 def _fit_segments(
-    batch: Batch, layout: Layout, whole: Part, every: int | None
-) -> tuple[Segmentation | None, list[_Fitted | None]]:
+    batch: Batch, layout: Layout, placed: Placed, periods: Periods | None
+) -> tuple[Segmentation | None, list[Segment | None]]:
     if batch.segment is None:
         return None, []
-    most = min(MOST_SEGMENTS, _MOST_SEGMENT_FEATURES // len(whole.bins))
+    most = min(MOST_SEGMENTS, _MOST_SEGMENT_FEATURES // len(placed.bins))
     segmentation = Segmentation(Categories.fit(batch.segment, most, FEWEST_SEGMENT_ROWS))
-    segment = segmentation.place(batch.segment)
-    fitted: list[_Fitted | None] = []
+    places = segmentation.place(batch.segment)
+    segments: list[Segment | None] = []
     for at in range(len(segmentation.categories.names) + 1):
-        rows = np.flatnonzero(segment == at)
+        rows = np.flatnonzero(places == at)
         if len(rows) < FEWEST_SEGMENT_ROWS:
-            fitted.append(None)
+            segments.append(None)
             continue
-        part = Part(
-            whole.bins.take(rows, axis=1),
-            whole.keys[rows],
-            whole.numbers.take(rows, axis=1),
-            whole.periods and whole.periods.among(rows),
-        )
-        fitted.append(_fit_part(layout, part, every, _MOST_SEGMENT_PAIRS))
-    return segmentation, fitted
+        bins, numbers = placed.bins.take(rows, axis=1), batch.numeric.take(rows, axis=1)
+        own = periods and periods.among(rows)
+        part = Part(layout, bins, placed.keys[rows], numbers, own, _MOST_SEGMENT_PAIRS)
+        segments.append((part, rows))
+    return segmentation, segments
 
 
-def _fit_tables(whole: _Fitted, part: Part, sample: Bins) -> Tables:
-    counts, covariance = whole.baseline.sketch.counts, whole.geometry.covariance
-    grid = Grid.fit(counts, len(part.numbers), correlations(covariance))
-    if part.periods is None or not whole.baseline.windows:
-        return Tables.fit(grid, sample, [])
-    windows = (part.bins[:, part.periods[at]] for at in part.periods.spread(_TABLE_WINDOWS))
-    return Tables.fit(grid, sample, (bins.take(_sample(bins, 1), axis=1) for bins in windows))
+def _fit_brief(
+    window: Windowing, batch: Batch, windows: Periods | None, surveyor: Surveyor, usual: Yardstick
+) -> Brief | None:
+    if windows is None:
+        return None
+    rows, every = int(np.median(windows.rows)), window.every
+    if every is None and batch.time is not None:
+        every = int(np.ptp(batch.time)) * rows // len(batch)
+    run = max(rows // _BRIEF_PARTS, 2 * FEWEST_ROWS)
+    if rows <= run:
+        return None
+    runs = Periods.even(len(batch), len(batch) // run)
+    return Brief(rows, every, surveyor.widen(usual, runs, _BRIEF_RUNS)[0])
 
 
 def _apply(
@@ -191,26 +161,15 @@ def _apply(
     """Return each row's concept, its sums by bin, and the reference's totals."""
     scored = np.zeros(len(batch), bool) if batch.score is None else ~np.isnan(batch.score)
     by_score = score_bins(np.empty(0) if batch.score is None else batch.score[scored])
-    totals = Totals(
-        placed.sums, placed.squares, np.bincount(by_score, minlength=SCORE_BINS), np.empty(0)
-    )
+    score_counts = np.bincount(by_score, minlength=SCORE_BINS)
+    totals = Totals(placed.sums, placed.squares, score_counts, np.empty(0))
     if concept is None:
         return None, None, totals
     probability = concept.probability(placed.bins, batch.score)
     outcomes = tally(concept, probability, batch.score, batch.prediction, batch.label)
-    known = ~np.isnan(probability)
     sums, rows = (
         np.array([np.bincount(row, weights, BINS) for row in placed.bins], np.float64)
-        for weights in (np.nan_to_num(probability), known.astype(np.float64))
+        for weights in (np.nan_to_num(probability), 1.0 - np.isnan(probability))
     )
-    concepts = Concepts(
-        sums, rows, np.bincount(by_score, probability[scored], SCORE_BINS).astype(np.float64)
-    )
-    return probability, concepts, replace(totals, outcomes=outcomes)
-
-
-def _sample(bins: Bins, samples: int) -> Ints:
-    """Choose as many rows as that many windows' samples hold, in random order."""
-    features, rows = bins.shape
-    size = min(rows, samples * capacity(features))
-    return np.random.default_rng(0).choice(rows, size, replace=False)
+    score_sums = np.bincount(by_score, probability[scored], SCORE_BINS).astype(np.float64)
+    return probability, Concepts(sums, rows, score_sums), replace(totals, outcomes=outcomes)

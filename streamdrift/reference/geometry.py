@@ -35,6 +35,11 @@ def on_grid(values: Reals, grid: int) -> Singles:
     return np.asarray(np.rint(values * grid) / grid, np.float32)
 
 
+def correlations(covariance: Reals) -> Floats:
+    deviation = np.sqrt(np.maximum(covariance.diagonal(), 1e-9))
+    return np.asarray(covariance / np.outer(deviation, deviation), np.float64)
+
+
 @dataclass(frozen=True)
 class Projection:
     """The principal components that a reconstruction drops."""
@@ -52,9 +57,13 @@ class Projection:
 
     def residuals(self, gram: Floats) -> Floats:
         """Return each feature's part of the squared errors of points with these summed products."""
-        dropped = self.dropped.astype(np.float64)
-        parts: Floats = ((dropped @ gram @ dropped.T @ dropped) * dropped).sum(axis=0)
+        parts: Floats = np.vecdot(self._projector @ gram, self._projector)
         return parts
+
+    @cached_property
+    def _projector(self) -> Floats:
+        dropped = self.dropped.astype(np.float64)
+        return dropped.T @ dropped
 
     @cached_property
     def _weights(self) -> Reals:

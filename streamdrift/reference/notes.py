@@ -78,7 +78,7 @@ def on_variation(
 ) -> Iterator[str]:
     if len(course.rows) < FEWEST_WINDOWS:
         return
-    if not baseline.windows:
+    if baseline.scatter is None:
         yield "Windows differ no more than the sampling of their rows explains."
         return
     yield "Windows differ by more than sampling explains, and the thresholds allow for that."

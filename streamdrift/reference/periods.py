@@ -1,6 +1,6 @@
 """The reference's own windows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -21,6 +21,7 @@ class Periods:
     """The first row of each, and the row after the last."""
     starts: Ints | None = None
     """The start of each, if they are time windows."""
+    every: int = 0
 
     @classmethod
     def cut(cls, window: Windowing, rows: int, time: Ints | None) -> Self | None:
@@ -31,7 +32,7 @@ class Periods:
             return None
         numbers = time // window.every
         firsts = np.flatnonzero(np.r_[True, numbers[1:] != numbers[:-1]])
-        return cls(np.r_[firsts, rows], numbers[firsts] * window.every)
+        return cls(np.r_[firsts, rows], numbers[firsts] * window.every, window.every)
 
     @classmethod
     def even(cls, rows: int, runs: int = FOLDS) -> Self:
@@ -59,7 +60,7 @@ class Periods:
 
     def among(self, rows: Ints) -> Self:
         """Return the same periods over some of the rows, which ascend."""
-        return type(self)(rows.searchsorted(self.bounds), self.starts)
+        return replace(self, bounds=rows.searchsorted(self.bounds))
 
     def chosen(self, most: int) -> Ints:
         """Return at most `most` periods with rows: the latest half, and others from all along."""

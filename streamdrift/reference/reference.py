@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from streamdrift.config import Monitor
+from streamdrift.config import Monitor, Windowing
 from streamdrift.detectors.battery import Baseline
 from streamdrift.detectors.tables import Tables
 from streamdrift.detectors.three_sigma import Bands
@@ -18,6 +18,7 @@ from streamdrift.reference.histograms import Histograms
 from streamdrift.reference.portrait import Concepts, History, draw
 from streamdrift.sketches import Summary
 from streamdrift.sketches.bins import Bins, Singles
+from streamdrift.sketches.sketch import Sketch
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,46 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Yardstick:
+    """What windows of one size are held to."""
+
+    whole: Baseline
+    segments: tuple[Baseline | None, ...]
+    tables: Tables
+    magnitude: float
+    """That of a shift which the reference's own windows often show."""
+
+    @property
+    def budgets(self) -> tuple[float, float]:
+        """The parts of the false-alarm budget for a window as a whole, and for each segment."""
+        judged = sum(segment is not None for segment in self.segments)
+        return (0.5, 0.5 / judged) if judged else (1.0, 0.0)
+
+
+@dataclass(frozen=True)
+class Brief:
+    """For windows shorter than the reference was fitted on, whose size `rows` and `every` give.
+
+    An hour may differ from the next far more than a day does. This yardstick comes from short runs
+    of rows, and so is safe without a refit, though blunter than one.
+    """
+
+    rows: int
+    every: int | None
+    yardstick: Yardstick
+
+    def suits(self, window: Windowing) -> bool:
+        size, fitted = (window.rows, self.rows) if window.rows else (window.every, self.every)
+        return bool(size and fitted and size < 0.75 * fitted)
+
+
+@dataclass(frozen=True)
 class Reference:
     source: Source
     encoder: Encoder
     totals: Totals
-    baseline: Baseline
-    segments: tuple[Baseline | None, ...]
-    tables: Tables
+    yardstick: Yardstick
+    brief: Brief | None
     bands: Bands
     sample: Bins
     """The bin indexes of some rows, in random order."""
@@ -83,12 +117,16 @@ class Reference:
         return storage.digest(storage.dump(self))
 
     @property
+    def sketch(self) -> Sketch:
+        return self.yardstick.whole.sketch
+
+    @property
     def rows(self) -> int:
-        return self.baseline.sketch.rows
+        return self.sketch.rows
 
     @cached_property
     def histograms(self) -> Histograms:
-        return Histograms(self.encoder.layout, self.baseline.sketch.counts, self.totals.sums)
+        return Histograms(self.encoder.layout, self.sketch.counts, self.totals.sums)
 
     def check(self, monitor: Monitor) -> None:
         """Refuse a monitor that this reference was not fitted for."""
@@ -100,6 +138,9 @@ class Reference:
                     f"{_difference(was, now)}. Run `streamdrift fit` again, or change it back."
                 )
 
+    def yardstick_for(self, window: Windowing) -> Yardstick:
+        return self.brief.yardstick if self.brief and self.brief.suits(window) else self.yardstick
+
     def summarize(self, batch: Batch) -> Summary:
         return self.encoder.summarize(batch, self.hash)
 
@@ -107,7 +148,7 @@ class Reference:
         return draw(
             self.source.features,
             self.histograms,
-            self.baseline.sketch,
+            self.sketch,
             self.totals,
             self.concepts,
             self.history,

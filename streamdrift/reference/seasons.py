@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamdrift.config.base import DAY, HOUR
+from streamdrift.detectors.rule import Scatter
 from streamdrift.records.batch import Floats, Ints
 from streamdrift.sketches.bins import Singles
 
@@ -30,8 +31,8 @@ class Pattern(NamedTuple):
 
 
 PATTERNS = (
-    Pattern("time of day", _HOURS % 24, DAY),
     Pattern("day of the week", _HOURS // 24, _WEEK),
+    Pattern("time of day", _HOURS % 24, DAY),
     Pattern("time of day and weekend", _HOURS % 24 + 24 * (_HOURS >= 5 * 24), DAY),
     Pattern("time of the week", _HOURS, _WEEK),
 )
@@ -40,7 +41,7 @@ NO_PATTERN = -1
 
 class Season(NamedTuple):
     offsets: Floats
-    between: Floats
+    scatter: Scatter
     means: Floats
     """Each numeric feature's usual mean. NaN for one that has no seasons."""
 
@@ -53,7 +54,7 @@ class Seasons:
     """For each hour of the week, the usual rows of a window that starts in it. 0 if unknown."""
     offsets: Singles
     """For each hour of the week, what to add to each test's mean."""
-    between: Floats
+    scatter: Scatter
     means: Floats
     patterns: Ints
     """Each test's place in `PATTERNS`."""
@@ -67,7 +68,7 @@ class Seasons:
         if not rows.any():
             return None
         shares = rows / rows.sum()
-        return Season(shares @ self.offsets[hours], self.between, shares @ self.means[hours])
+        return Season(shares @ self.offsets[hours], self.scatter, shares @ self.means[hours])
 
 
 class Seasonal(NamedTuple):
@@ -75,7 +76,7 @@ class Seasonal(NamedTuple):
     residuals: Floats
     """What each test's pattern fails to predict of each window."""
     known: Floats
-    """For each hour of the week, its usual rows, or 0 if a pattern in use does not cover it."""
+    """For each hour of the week, its usual rows, or 0 if the reference has none."""
 
 
 def hour_of_week(times: Ints) -> Ints:
@@ -88,7 +89,7 @@ def choose_patterns(starts: Ints, residuals: Floats, rows: Floats) -> Seasonal:
     best = residuals.copy()
     # With few windows and many tests, some would seem seasonal by chance.
     to_beat = (rows * residuals**2).sum(axis=0) * min(0.8, 1 - 2.5 / np.sqrt(len(starts)))
-    known = np.ones(len(_HOURS))
+    usual = {}
     for at, pattern in enumerate(PATTERNS):
         slots = pattern.slots[hour_of_week(starts)]
         cycles = (starts - _MONDAY) // pattern.cycle
@@ -104,9 +105,12 @@ def choose_patterns(starts: Ints, residuals: Floats, rows: Floats) -> Seasonal:
         if (better := loss < to_beat).any():
             patterns[better], best[:, better] = at, left[:, better]
             to_beat[better] = 0.9 * loss[better]  # A finer pattern must be clearly better.
-            usual = _add(rows.max(axis=1), slots) / np.maximum(_add(np.ones(len(slots)), slots), 1)
-            if not (patterns[patterns != at] != NO_PATTERN).any() or pattern.cycle == DAY:
-                known = usual[pattern.slots]
+            usual[at] = _add(rows.max(axis=1), slots) / np.bincount(slots, None, len(_HOURS)).clip(
+                1
+            )
+    # An hour that the finest pattern in use never saw is left to the baseline without seasons.
+    finest = int(patterns.max())
+    known = usual[finest][PATTERNS[finest].slots] if usual else np.zeros(len(_HOURS))
     return Seasonal(patterns, best, known)
 
 

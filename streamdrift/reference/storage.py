@@ -25,11 +25,14 @@ _HEAD = struct.Struct(f"<{len(_MAGIC)}sH16s")
 _REFIT = "Run `streamdrift fit` to write it again."
 
 T = TypeVar("T")
+_Found = dict[int, tuple[str, NDArray[Any]]]
+"""Arrays and their names by identity, so that one which is shared is stored once."""
 
 
 def dump(record: object) -> bytes:
-    arrays: dict[str, NDArray[Any]] = {}
-    return pack(_flatten(record, arrays), arrays)
+    arrays: _Found = {}
+    header = _flatten(record, arrays)
+    return pack(header, dict(arrays.values()))
 
 
 def digest(body: bytes | memoryview) -> str:
@@ -88,11 +91,9 @@ def read(path: Path, kind: type[T]) -> tuple[T, str]:
         raise InputError(f"The reference {path} is of another format. {_REFIT}") from error
 
 
-def _flatten(value: Any, arrays: dict[str, NDArray[Any]]) -> Any:
+def _flatten(value: Any, arrays: _Found) -> Any:
     if isinstance(value, np.ndarray):
-        name = str(len(arrays))
-        arrays[name] = value
-        return name
+        return arrays.setdefault(id(value), (str(len(arrays)), value))[0]
     if is_dataclass(value):
         return {each.name: _flatten(getattr(value, each.name), arrays) for each in fields(value)}
     if isinstance(value, tuple | list):

@@ -85,6 +85,15 @@ class Sample:
             np.concatenate(concepts) if concepts else None,
         )
 
+    def worth(self, rows: int) -> float:
+        """Return how many independent rows of a window of `rows` this is worth.
+
+        Identical rows are kept or dropped together, which makes a sample less certain.
+        """
+        sampled = int(self.weights.sum())
+        kept, squares = sampled / rows, float(np.square(self.weights, dtype=np.float64).sum())
+        return sampled / (kept + (1 - kept) * squares / sampled)
+
 
 def capacity(features: int) -> int:
     """Return the most rows that a window's sample holds."""

@@ -1,0 +1,67 @@
+"""Fitting yardsticks: the baselines of the whole, of its segments and of its pairs' tables."""
+
+import numpy as np
+
+from streamdrift.detectors.shift import ShiftMeter
+from streamdrift.detectors.tables import Grid, Tables
+from streamdrift.detectors.witnesses import Rows
+from streamdrift.records.batch import Ints
+from streamdrift.reference.calibration import Course
+from streamdrift.reference.geometry import correlations
+from streamdrift.reference.parts import Part, choose_rows
+from streamdrift.reference.periods import Periods
+from streamdrift.reference.reference import Yardstick
+from streamdrift.sketches.bins import Bins, count
+
+Segment = tuple[Part, Ints]
+"""With its rows' places in the whole."""
+
+_MOST_TABLES = 400_000  # Pairs times windows.
+_MAGNITUDES = 20
+
+
+class Surveyor:
+    """Makes a reference's yardstick for each way to cut it into windows."""
+
+    def __init__(
+        self, whole: Part, segments: list[Segment | None], sample: Bins, numeric: int
+    ) -> None:
+        self._whole, self._sample, self._numeric = whole, sample, numeric
+        self._segments = segments
+
+    def independent(self) -> Yardstick:
+        """Return the yardstick that would hold if the rows were independent."""
+        whole = self._whole
+        grid = Grid.fit(whole.sketch.counts, self._numeric, correlations(whole.geometry.covariance))
+        segments = tuple(segment and segment[0].learn() for segment in self._segments)
+        return Yardstick(whole.learn(), segments, Tables.fit(grid, self._sample), 0.0)
+
+    def widen(
+        self, yardstick: Yardstick, periods: Periods | None, most: int
+    ) -> tuple[Yardstick, Course]:
+        """Allow for how periods differ, reading at most `most`. None stands for unordered rows."""
+        whole, course = self._whole.calibrate(yardstick.whole, periods, most)
+        segments = list(yardstick.segments)
+        for at, (segment, baseline) in enumerate(zip(self._segments, segments, strict=True)):
+            if segment and baseline and periods:
+                part, rows = segment
+                segments[at] = part.calibrate(baseline, periods.among(rows), most)[0]
+        tables, magnitude = yardstick.tables, yardstick.magnitude
+        if periods and whole is not yardstick.whole:
+            most = min(most, _MOST_TABLES // max(len(tables.rows), 1))
+            windows = [self._whole.bins[:, periods[at]] for at in periods.spread(most)]
+            tables, magnitude = tables.allow_for(map(_sampled, windows)), self._magnitude(windows)
+        return Yardstick(whole, tuple(segments), tables, magnitude), course
+
+    def _magnitude(self, windows: list[Bins]) -> float:
+        """Return a magnitude that few of the reference's own windows exceed."""
+        counts, normal = self._whole.sketch.counts, self._whole.geometry.scoring.normal
+        meter = ShiftMeter(self._numeric, counts, None, normal, Rows(self._sample), None)
+        shifts = (
+            meter.measure(count(bins), None, Rows(_sampled(bins))) for bins in windows[:_MAGNITUDES]
+        )
+        return float(np.quantile([shift.magnitude or 0 for shift in shifts], 0.9))
+
+
+def _sampled(bins: Bins) -> Bins:
+    return bins.take(choose_rows(bins, 1), axis=1)
