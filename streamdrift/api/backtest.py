@@ -19,7 +19,7 @@ from streamdrift.report import Timeline, closeups, wording, write_report
 from streamdrift.report.export import Table
 from streamdrift.report.outputs import check_outputs
 from streamdrift.report.story import Story
-from streamdrift.report.style import Json, label
+from streamdrift.report.style import INK, Json, label
 from streamdrift.report.terminal import Listing
 from streamdrift.report.timeline import Point
 from streamdrift.report.trends import Trends
@@ -122,7 +122,8 @@ class Backtest:
             for finding in point.findings:
                 if finding.pair is not None:
                     figure = closeups.pair(finding.features, finding.pair)
-                    return _figure(figure, label(finding.message, 100))
+                    both = " and ".join(map(label, finding.features))
+                    return _figure(figure, f"{both}, {wording.name(point.window)}")
         raise ConfigError("No finding there is about how two features relate.")
 
     @cached_property
@@ -160,6 +161,7 @@ def _figure(figure: Json, title: str) -> "Figure":
     roomier = {
         "template": "none",
         "title": {"text": title, "x": 0, "xref": "paper", "y": 1, "pad": {"t": 16}},
+        "title_font_color": INK,
         "height": layout["height"] + 56,
         "margin": layout["margin"] | {"t": layout["margin"]["t"] + 56},
     }

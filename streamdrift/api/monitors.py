@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from streamdrift.api.backtest import Backtest
 from streamdrift.api.settings import complete, describe, to_yaml
-from streamdrift.api.times import parse_time
+from streamdrift.api.times import duration, parse_time
 from streamdrift.config import Monitor, load_monitor
 from streamdrift.errors import ConfigError
 from streamdrift.records.text import printable
@@ -22,6 +22,8 @@ from streamdrift.replay.experiment import Experiment
 from streamdrift.replay.faults import Fault
 from streamdrift.replay.overrides import override
 from streamdrift.report import wording
+
+_YAML = (".yaml", ".yml")
 
 Data = Any
 """A pandas or polars frame, a path, several paths, or None for the monitor's topic."""
@@ -48,7 +50,7 @@ class FittedMonitor:
         *,
         start: date | str | None = None,
         stop: date | str | None = None,
-        every: str | None = None,
+        every: str | timedelta | None = None,
         rows: int | None = None,
         thresholds: Mapping[str, object] | None = None,
         alerts: Mapping[str, object] | None = None,
@@ -59,7 +61,7 @@ class FittedMonitor:
         `every` or `rows` tries another window. `thresholds` and `alerts` try other values for
         the keys of those blocks of the monitor file.
         """
-        changes: dict[str, object] = {"window.every": every, "window.rows": rows}
+        changes: dict[str, object] = {"window.every": duration(every), "window.rows": rows}
         for section, block in (("thresholds", thresholds), ("alerts", alerts)):
             changes |= {f"{section}.{key}": value for key, value in (block or {}).items()}
         source = _source(override(self.settings, changes), data, start, stop)
@@ -75,7 +77,7 @@ class FittedMonitor:
         it, for `load` and for the command line.
         """
         path = self.settings.reference_path if path is None else Path(path)
-        if path.suffix.lower() not in (".yaml", ".yml"):
+        if path.suffix.lower() not in _YAML:
             if any(path.resolve() == each.resolve() for each in self.files):
                 raise ConfigError(f"Cannot write {path}: it is one of the inputs.")
             self.reference.save(path)
@@ -106,7 +108,7 @@ def fit(
     prediction: str | None = None,
     label: str | None = None,
     segment_by: str | None = None,
-    every: str | None = None,
+    every: str | timedelta | None = None,
     rows: int | None = None,
     encoding: Literal["ranks", "standard"] | None = None,
     rule: Literal["calibrated", "three_sigma"] | None = None,
@@ -118,6 +120,8 @@ def fit(
     `streamdrift init` would. `settings` holds any other keys, in the shape of a monitor file.
     Nothing is written until `save`.
     """
+    if any(path.suffix.lower() in _YAML for path in _paths(data)):
+        raise ConfigError(f"The data comes first: fit(data, {str(data)!r}).")
     keywords: dict[str, dict[str, Any]] = {
         "input": {
             "timestamp": timestamp,
@@ -128,7 +132,7 @@ def fit(
             "label": label,
             "segment_by": segment_by,
         },
-        "window": {"every": every, "rows": rows},
+        "window": {"every": duration(every), "rows": rows},
         "reconstruction": {"encoding": encoding},
         "thresholds": {"rule": rule},
     }

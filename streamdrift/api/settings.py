@@ -21,7 +21,7 @@ def complete(document: dict[str, Any], data: Any) -> tuple[Monitor, list[str]]:
         source = proposal.input
         window = window if has_window else proposal.window | window
         notes = [f"Left out {field}: {why}." for field, why in proposal.left_out.items()]
-    document = {"name": "monitor", **document, "input": _literal(source), "window": window}
+    document = {"name": "model", **document, "input": _literal(source), "window": window}
     return parse_monitor(document, source="fit"), notes
 
 

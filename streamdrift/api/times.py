@@ -1,9 +1,14 @@
 """Times as callers write them."""
 
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
 from streamdrift.errors import ConfigError
 from streamdrift.records.events import to_microseconds
+
+
+def duration(span: str | timedelta | None) -> str | None:
+    """Write a duration as a monitor file does."""
+    return f"{span / timedelta(milliseconds=1):f}ms" if isinstance(span, timedelta) else span
 
 
 def parse_time(time: date | str) -> int:

@@ -16,9 +16,12 @@ from streamdrift.records.events import to_microseconds
 from streamdrift.records.profile import Profile
 from streamdrift.reference import Reference
 from streamdrift.replay.source import Source
+from streamdrift.report.wording import listing
 from streamdrift.windows.cutting import group, number
 
 Kind = Literal["shift", "scale", "nulls", "frozen", "shuffle"]
+
+_DEFAULTS = {"shift": "1sd", "scale": "2"}
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,18 @@ class Fault:
     @property
     def names(self) -> list[str]:
         return [self.features] if isinstance(self.features, str) else list(self.features)
+
+    def __str__(self) -> str:
+        by = _DEFAULTS.get(self.kind) if self.by is None else self.by
+        what = {
+            "shift": f"shifted by {by}",
+            "scale": f"scaled by {by}",
+            "nulls": "set to null",
+            "frozen": "frozen" if by is None else f"frozen at {by}",
+            "shuffle": "shuffled",
+        }[self.kind]
+        share = f" in {100 * self.share:g}% of rows" if self.share < 1 else ""
+        return f"{listing(self.names)} {what}{share}"
 
 
 class Injector:
@@ -185,7 +200,7 @@ def _amount(fault: Fault, name: str, profile: Profile) -> float | str | None:
         return None
     if profile.edges is None:
         return profile.labels[int(np.argmax(profile.shares))] if fault.by is None else str(fault.by)
-    default = {"shift": "1sd", "scale": 2, "frozen": profile.mean or 0}[fault.kind]
+    default = _DEFAULTS.get(fault.kind, profile.mean)
     text, unit = str(default if fault.by is None else fault.by), 1.0
     if fault.kind == "shift" and text.endswith("sd"):
         if not profile.deviation:

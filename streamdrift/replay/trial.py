@@ -47,14 +47,8 @@ class Trial:
     """Windows without the fault that flagged one of its features all the same."""
 
     def describe(self) -> list[str]:
-        fault = self.fault
-        by = "" if fault.by is None else f" {'at' if fault.kind == 'frozen' else 'by'} {fault.by}"
-        share = f" in {100 * fault.share:g}% of rows" if fault.share < 1 else ""
         during = wording.count(len(self.windows), "window")
-        lines = [
-            f"Injected: {fault.kind} {wording.listing(fault.names)}{by}{share}, "
-            f"for {during} from {wording.name(self.windows[0])}."
-        ]
+        lines = [f"Injected: {self.fault}, for {during} from {wording.name(self.windows[0])}."]
         if self.alert is not None:
             lines.append(f"Caught after {self.delay}: {self.noticed:,} of {during} flagged it.")
         elif self.first_noticed is not None:

@@ -11,6 +11,7 @@ from streamdrift.report import style
 
 # A figure is about a thousand pixels wide, so more columns or marks than this would overlap.
 _COLUMNS = 360
+_FEW = 6
 
 # Windows further from the bulk of the rows than this many times its span are strays.
 _STRAY = 3
@@ -75,8 +76,9 @@ class Axis:
     def layout(self, **settings: Any) -> style.Json:
         kind: style.Json = {"type": "date", "tickformatstops": _TICK_FORMATS}
         if not self.timed:
-            few = {"dtick": 1} if len(self.shown) < 8 else {}
-            kind = {"type": "linear", "tickformat": ",d", **few}
+            kind = {"type": "linear", "tickformat": ",d"}
+        if self.column.max(initial=0) < _FEW:  # Plotly's own ticks would fall between windows.
+            kind |= {"tick0": self.write(self.range + self.width / 2)[0], "dtick": self.width}
         return style.x_axis(range=self.write(self.range), tickangle=0, **kind) | settings
 
     def _span(self, place: int, window: Window) -> tuple[float, float]:

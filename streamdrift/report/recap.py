@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from streamdrift.config import Monitor
 from streamdrift.records.events import Alert, Result, Window
-from streamdrift.records.measures import Severity, Status
+from streamdrift.records.measures import Finding, Severity, Status
 from streamdrift.report import wording
 
 # Windows that drift at this multiple of the false-alarm rate are no chance, even if none is
@@ -29,6 +29,12 @@ class Gravity(NamedTuple):
 def gravity(result: Result) -> Gravity:
     magnitude = result.shift.magnitude if result.status != "insufficient_data" else -1
     return Gravity(result.status == "drift", SEVERITIES.index(result.severity), magnitude or 0)
+
+
+def moved(findings: Sequence[Finding]) -> list[str]:
+    """Name the features that moved. Reconstruction error also blames those merely tied to them."""
+    direct = [each for each in findings if each.kind != "reconstruction" and each.features]
+    return list(dict.fromkeys(name for each in direct or findings for name in each.features))
 
 
 @dataclass(frozen=True)

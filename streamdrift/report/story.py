@@ -12,7 +12,7 @@ from streamdrift.records.events import Alert
 from streamdrift.records.measures import Finding, Severity
 from streamdrift.records.profile import Portrait
 from streamdrift.report import wording
-from streamdrift.report.recap import SEVERITIES, Gravity, Incident
+from streamdrift.report.recap import SEVERITIES, Gravity, Incident, moved
 from streamdrift.report.timeline import Point, Timeline
 
 Tone = Literal["calm", "alarm", "watch", "unknown"]
@@ -118,13 +118,13 @@ class Story:
             name
             for point in self._points
             if point.status == "drift"
-            for name in dict.fromkeys(n for each in point.findings[:3] for n in each.features)
+            for name in moved(point.findings)[:3]
         )
         if times:
             names = [name for name, _ in times.most_common(3)]
             told.append(f"The findings most often name {wording.listing(names)}.")
         elif recap.judged and not recap.incidents and not self._live:
-            told.append("Every feature, and how they relate, stayed within its expected range.")
+            told.append("The features, and how they relate, stayed within their expected ranges.")
         if small := recap.statuses["insufficient_data"]:
             told.append(f"{wording.count(small, 'window')} had too few rows to judge.")
         return " ".join(told)

@@ -10,7 +10,7 @@ from streamdrift.records.events import Result
 from streamdrift.records.measures import ReconstructionError, Shift, Status
 from streamdrift.records.text import printable
 from streamdrift.report import wording
-from streamdrift.report.recap import Gravity, Recap, gravity
+from streamdrift.report.recap import Gravity, Recap, gravity, moved
 
 # A longer table gives each line to a stretch of windows.
 _MOST_LINES = 100
@@ -43,12 +43,12 @@ class Listing:
         error, shift = result.reconstruction_error, result.shift
         if result.status == "insufficient_data":
             error, shift = ReconstructionError(), Shift()
-        moved = dict.fromkeys(name for each in result.findings for name in each.features)
+        names = moved(result.findings)
         measures = (
             "" if error.value is None else f"{error.value:#.4g}{'*' if error.alert else ' '}",
             "" if shift.magnitude is None else f"{shift.magnitude:.1%}",
             "" if shift.directional_effect is None else f"{shift.directional_effect:+z.1%}",
-            printable(", ".join(list(moved)[:3]) + f" +{len(moved) - 3}" * (len(moved) > 3)),
+            printable(", ".join(names[:3]) + f" +{len(names) - 3}" * (len(names) > 3)),
         )
         name = wording.name(result.window).removeprefix("window ")
         self._rows.append(_Row(name, result.window.rows, result.status, gravity(result), measures))

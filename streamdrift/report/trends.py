@@ -196,7 +196,13 @@ def _period(axis: Axis, windows: Sequence[Window]) -> Json:
         text = "<br>to ".join(dict.fromkeys(str(each.date()) for each in (first, last)))
     # Off any window's own place, or that window's tooltip would take the label for its name.
     middle = axis.write(axis.range.mean(keepdims=True) + axis.width / 7)
-    return {"tickvals": middle, "ticktext": [text], "ticks": "", "tickfont": {"size": 11}}
+    return {
+        "tickmode": "array",
+        "tickvals": middle,
+        "ticktext": [text],
+        "ticks": "",
+        "tickfont": {"size": 11},
+    }
 
 
 def _banded(axis: Axis, errors: Sequence[ReconstructionError], colour: str) -> list[Json]:

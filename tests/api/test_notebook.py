@@ -2,6 +2,8 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
+from datetime import timedelta
 
 import pandas as pd
 import polars as pl
@@ -82,7 +84,9 @@ def test_saving_never_replaces_a_monitor_file_or_data(project, monitor):
 def test_a_backtest_takes_a_range_and_overrides_and_changes_nothing(monitor):
     limits = [{"metric": "mean", "feature": "age", "above": 1}]
     span = {"start": "2026-03-03T02:00", "stop": loans.at(54)}
-    tried = monitor.backtest(loans.analysis(), **span, every="2h", thresholds={"limits": limits})
+    tried = monitor.backtest(
+        loans.analysis(), **span, every=timedelta(hours=2), thresholds={"limits": limits}
+    )
     assert [(each.window.rows, each.status) for each in tried.results] == [(800, "drift")] * 2
     assert not monitor.backtest(loans.analysis(), **span).drifted
 
@@ -121,6 +125,7 @@ def test_a_pair_is_drawn_only_for_a_joint_finding(backtest):
         (lambda backtest: backtest.plot("income"), "Choose from reconstruction"),
         (lambda backtest: backtest.plot_distribution("incme"), "Did you mean 'income'"),
         (lambda backtest: backtest.plot_distribution("age", "2020-01-01"), "No window"),
+        (lambda _: streamdrift.fit("monitor.yaml", "reference.csv"), "data comes first"),
         (lambda _: streamdrift.fit(loans.reference(), "monitor.yaml", rows=5), "not both"),
         (lambda _: streamdrift.fit(loans.reference(), numeric="age", every="soon"), "duration"),
     ],
@@ -128,6 +133,21 @@ def test_a_pair_is_drawn_only_for_a_joint_finding(backtest):
 def test_a_wrong_call_names_the_fix(backtest, call, message):
     with pytest.raises(ConfigError, match=message):
         call(backtest)
+
+
+def test_a_fault_in_a_topic_of_several_partitions_goes_as_in_a_frame(kafka, monitor):
+    data, topic = loans.applications(48, 6), kafka.create_topic(partitions=3)
+    for partition in range(3):
+        events = data.gather_every(3, partition).write_ndjson().encode().splitlines()
+        kafka.produce(topic, events, partition)
+    source = monitor.settings.input.model_copy(update={"topic": topic})
+    settings = monitor.settings.model_copy(update={"kafka": kafka.properties, "input": source})
+    on_kafka = replace(monitor, settings=settings)
+    fault = streamdrift.Fault("nulls", "age", at=loans.at(51), share=0.3)
+    from_topic, from_frame = (on_kafka.backtest(each, fault=fault) for each in (None, data))
+    assert from_topic.trial.delay == from_frame.trial.delay is not None
+    rates = [each.to_polars()["features.age.missing_rate"] for each in (from_topic, from_frame)]
+    assert rates[0].to_list() == rates[1].to_list()
 
 
 def test_a_topics_alerts_and_results_come_back_as_the_same_objects(kafka, tmp_path, backtest):

@@ -102,6 +102,14 @@ def test_zooming_one_figure_zooms_them_all(show, backtest):
     assert page.evaluate(ranges) == whole
 
 
+def test_figures_follow_the_windows_width(show, backtest):
+    page = show(backtest)
+    page.set_viewport_size(PHONE["viewport"])
+    for name in FIGURES:
+        expect(page.locator(f"#{name} .main-svg").first).to_have_attribute("width", "358")
+    assert fits_its_width(page)
+
+
 def test_one_calm_window(show, monitor):
     page = show(monitor.backtest(loans.applications(48, 1)))
     expect(page.locator("h1")).to_have_text("No drift in 1 window")

@@ -36,6 +36,8 @@ def test_the_page_follows_the_stream_and_keeps_the_readers_choice(fleet_of, visi
     expect(page.locator("#window")).to_have_attribute("max", "10")
     expect(page.locator("#window-name")).to_have_text("2023-11-14 22:18")
     expect(page.locator("#feature option:checked")).to_have_text("c0")
+    page.click("#latest")
+    expect(page.locator("#window-name")).to_have_text("2023-11-14 22:24")
     page.click(f"nav >> text={other.name}")
     expect(page.locator(".verdict strong")).to_have_text(other.name)
     page.close()

@@ -68,8 +68,9 @@ function chosenFeature(place) {
   return choice.feature ?? named?.[1] ?? best(view.ranking, (each) => gravity(view.cell(each, place)));
 }
 
+// A `place` of null lets go of the window, so that a live page follows the latest again.
 async function choose(place, feature, { scroll = false, finding = null } = {}) {
-  Object.assign(choice, { key: view.windows[place].key, feature, finding });
+  Object.assign(choice, { key: view.windows[place]?.key ?? null, feature, finding });
   await drawCloseup();
   if (scroll) $("closeup").scrollIntoView();
   for (const name in view.figures) Plotly.relayout(name, { shapes: shapes() });
@@ -111,6 +112,7 @@ async function drawTrend(name) {
   layout.legend.uirevision = name;
   if (choice.range) layout.xaxis.range = [...choice.range];
   if (name === "features") foldFeatures(layout);
+  plot.style.height = `${layout.height}px`;
   await Plotly.react(plot, view.figures[name].data, layout, { ...CONFIG, doubleClick: false });
   if (!fresh) return;
   plot.on("plotly_click", ({ points }) => chooseFromFigure(name, points[0]));
@@ -131,7 +133,6 @@ function foldFeatures(layout) {
   const rows = foldable && !choice.allFeatures ? LEADING_FEATURES : all;
   layout.yaxis.range = [rows - 0.5, -0.5];
   layout.height -= (all - rows) * view.rowHeight;
-  $("features").style.height = `${layout.height}px`;
   $("all-features").hidden = !foldable;
   $("all-features").textContent = rows < all ? `Show all ${all} features` : "Show fewer features";
 }
@@ -222,13 +223,18 @@ function drawAfresh(name, data, layout) {
 // The whole page.
 
 async function show(packed, story = null) {
+  const names = JSON.stringify(view?.names);
   view = await unpack(packed);
   if (story !== null) retell(story);
   for (const section of document.querySelectorAll("[data-figure]")) {
     section.hidden = !(section.dataset.figure in view.figures);
   }
   $("closeup").hidden = !view.windows.length;
-  if (!$("feature").length) $("feature").append(...view.names.map((name, at) => new Option(name, at)));
+  // Only when they change, as after a refit: replacing them would close an open list.
+  if (names !== JSON.stringify(view.names)) {
+    $("feature").replaceChildren(...view.names.map((name, at) => new Option(name, at)));
+    choice.feature = null;
+  }
   for (const name in view.figures) await drawTrend(name);
   if (view.windows.length) await drawCloseup();
   document.body.dataset.ready = "true";
@@ -268,7 +274,8 @@ document.addEventListener("click", (event) => {
 $("previous").onclick = () => choose(chosenPlace() - 1, choice.feature);
 $("next").onclick = () => choose(chosenPlace() + 1, choice.feature);
 $("window").oninput = () => choose($("window").valueAsNumber, choice.feature);
-$("feature").onchange = () => choose(chosenPlace(), Number($("feature").value));
+$("feature").onchange = () => choose(choice.key === null ? null : chosenPlace(), Number($("feature").value));
+$("latest")?.addEventListener("click", () => choose(null, choice.feature));
 $("zoom-out").onclick = () => zoom(null);
 $("all-features").onclick = () => {
   choice.allFeatures = !choice.allFeatures;
