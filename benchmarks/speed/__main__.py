@@ -11,11 +11,9 @@ import statistics
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager, redirect_stderr
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
-from io import StringIO
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.speed import capacity, streams, tables
@@ -145,18 +143,8 @@ class Benchmark(ExitStack):
     def chosen(self, variations):
         return [(title, workload) for name, title, workload in variations if self.wants(name)]
 
-    @contextmanager
     def stage(self, workload, scale=None):
-        workload = workload.scaled(scale or self.scale)
-        with TemporaryDirectory(prefix="bench-") as folder, redirect_stderr(StringIO()):
-            stage = Stage(workload, Path(folder), self.broker, self.registry)
-            try:
-                yield stage
-            finally:
-                if stage.topics:
-                    admin = self.broker.admin()
-                    for deletion in admin.delete_topics(stage.topics).values():
-                        deletion.exception(30)
+        return Stage(workload.scaled(scale or self.scale), self.broker)
 
     @cached_property
     def broker(self):
@@ -165,10 +153,6 @@ class Benchmark(ExitStack):
         folder = self.enter_context(TemporaryDirectory(prefix="bench-kafka-"))
         properties = {"log.segment.delete.delay.ms": 0}
         return self.enter_context(Broker(folder, properties=properties, jvm=("-Xmx1g",)))
-
-    @cached_property
-    def registry(self):
-        return None
 
 
 SECTIONS = {

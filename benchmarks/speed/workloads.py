@@ -1,16 +1,23 @@
 """The data that every contender gets, as files and as a topic."""
 
 import io
+import json
+from base64 import b64encode
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
 import yaml
 
+from benchmarks.speed.registry import FRAME, serve_schema
 from benchmarks.speed.schemas import avro_schema, message_class
 from streamdrift.windows.watermark import MAX_QUORUM
 from tests.broker import unique
+from tests.commands import streamdrift
 
 START = 1_767_225_600_000  # 2026-01-01, in milliseconds.
 WINDOW_MS = 60_000
@@ -71,16 +78,18 @@ class Workload:
         return table
 
 
-class Stage:
+class Stage(ExitStack):
     """One workload's files in a folder, and its topic. Each is made when it is first needed."""
 
-    def __init__(self, workload, folder, kafka, registry):
-        self.workload, self.folder, self.kafka = workload, folder, kafka
-        self._registry = registry
+    def __init__(self, workload, kafka):
+        super().__init__()
+        self.workload, self.kafka = workload, kafka
+        self.folder = folder = Path(self.enter_context(TemporaryDirectory(prefix="bench-")))
         self._reference = workload.table(-workload.reference_rows, workload.reference_rows)
         self._reference.write_parquet(folder / "reference.parquet")
         self._schema = avro_schema(workload.numeric, workload.categorical)
         self.topics = []
+        self.callback(self._delete_topics)
 
     def job(self, **overrides):
         """Return what any contender is told."""
@@ -112,7 +121,7 @@ class Stage:
             "segment_by": workload.categorical[1] if workload.segments else None,
         }
         if topic and workload.encoding in ("avro", "protobuf"):
-            source["registry"] = {"url": self._registry.url}
+            source["registry"] = {"url": self._registry}
         settings = {
             "name": name,
             "reference": "bench.reference",
@@ -127,11 +136,9 @@ class Stage:
     @cached_property
     def fitted(self):
         """Fit streamdrift's reference, and return the monitor file for files."""
-        from streamdrift.cli import cli
-
         data = self.folder / "shaped.parquet"
         self._shape(self._reference).write_parquet(data)
-        cli(["fit", str(self.monitor()), str(data)], standalone_mode=False)
+        streamdrift("fit", self.monitor(), data)
         return self.monitor()
 
     @cached_property
@@ -178,10 +185,23 @@ class Stage:
         enough = min(workload.window_rows, MAX_QUORUM * workload.partitions)
         closing = workload.table(workload.rows + workload.window_rows, enough)
         for table in (*self._tables(), closing):
-            values = self._encode(table, topic)
+            values = self._encode(table)
             for partition in range(workload.partitions):
                 self.kafka.produce(topic, values[partition :: workload.partitions], partition)
         return topic
+
+    @cached_property
+    def _registry(self):
+        schema = json.dumps(self._schema)
+        if self.workload.encoding == "protobuf":
+            schema = b64encode(message_class(self._schema).DESCRIPTOR.file.serialized_pb).decode()
+        return self.enter_context(serve_schema(self.folder, self.workload.encoding.upper(), schema))
+
+    def _delete_topics(self):
+        if self.topics:
+            admin = self.kafka.admin()
+            for deletion in admin.delete_topics(self.topics).values():
+                deletion.exception(30)
 
     def _tables(self):
         workload = self.workload
@@ -195,20 +215,19 @@ class Stage:
         features = self.workload.numeric + self.workload.categorical
         return table.select("timestamp", "score", features=pl.struct(features))
 
-    def _encode(self, table, topic):
+    def _encode(self, table):
         if self.workload.encoding == "avro":
             import fastavro
 
-            frame = self._registry.frame_avro(topic, self._schema)
             schema = fastavro.parse_schema(self._schema)
 
             def avro(row):
                 fastavro.schemaless_writer(payload := io.BytesIO(), schema, row)
-                return frame + payload.getvalue()
+                return FRAME + payload.getvalue()
 
             return list(map(avro, table.iter_rows(named=True)))
         if self.workload.encoding == "protobuf":
             event = message_class(self._schema)
-            frame = self._registry.frame_protobuf(topic, event)
+            frame = FRAME + b"\0"  # The first message type of the file.
             return [frame + event(**row).SerializeToString() for row in table.iter_rows(named=True)]
         return self._shape(table).write_ndjson().encode().splitlines()
