@@ -14,7 +14,8 @@ import numpy as np
 from benchmarks.load import Load, own_fleet, records_read
 from streamdrift.kafka.following import Follower
 from streamdrift.records.events import Result
-from tests.worker.fleet import EPOCH, eventually
+from tests.waiting import eventually
+from tests.worker.fleet import EPOCH
 
 _BACKLOG, _STEP = 3_000_000, 20_000
 _TICK = 0.02

@@ -1,6 +1,7 @@
 """All that a monitor writes to Kafka: in order, without gaps, and in the formats tools expect."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, cast
 
 from confluent_kafka import KafkaError, KafkaException, Message
@@ -60,10 +61,7 @@ class Outbox:
         try:
             self._producer.produce(self._monitor.topic(role), value, key, **options)
         except KafkaException as refusal:
-            self._producer.poll(0)  # An earlier failure may be the cause.
-            raise self._failure or self._explain(
-                refusal.args[0], self._monitor.topic(role)
-            ) from None
+            raise self._first_failure(refusal.args[0], self._monitor.topic(role)) from None
         self._unacknowledged += len(value or b"") + _FRAMING
 
     def publish(self, event: Result | Alert, term: str) -> None:
@@ -101,7 +99,7 @@ class Outbox:
             else:
                 self._producer.flush(patience)
         except KafkaException as fatal:
-            raise self._failure or self._explain(fatal.args[0], None) from None
+            raise self._first_failure(fatal.args[0], None) from None
         if self._failure is not None:
             raise self._failure
         if not len(self._producer):
@@ -119,6 +117,13 @@ class Outbox:
             self._failure = self._failure or self._explain(error, sent.topic())
         elif placed is not None:
             placed(cast(int, sent.offset()))
+
+    def _first_failure(self, error: KafkaError, topic: str | None) -> StreamdriftError:
+        """A producer that has given up says so before it reports the message that was the cause."""
+        for _ in range(2):
+            with suppress(KafkaException):
+                self._producer.poll(0.1)
+        return self._failure or self._explain(error, topic)
 
     def _explain(self, error: KafkaError, topic: str | None) -> StreamdriftError:
         where = f"the topic {topic!r}" if topic else f"the topics of {self._monitor.name}"

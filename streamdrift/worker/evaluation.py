@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from streamdrift.engine import Evaluator
-from streamdrift.kafka.log import Log
 from streamdrift.kafka.chunks import Record
+from streamdrift.kafka.log import Log
 from streamdrift.kafka.shelf import TopicShelf, addressed
 from streamdrift.records.events import Alert, Result
 from streamdrift.reference import Reference

@@ -22,10 +22,10 @@ from streamdrift.worker.partition import Partition
 from streamdrift.worker.status import PartitionStatus
 from streamdrift.worker.store import Checkpoint, Store, Term
 
-_MAX_RECORDS = 20_000
+# A larger batch falls out of the processor's cache, and costs more for each record.
+_MAX_RECORDS = 4_000
 _MAX_BYTES = 8 << 20
-# Also caps a fetch, which would otherwise bring 1 MB of compressed records for every partition.
-_DEFAULTS = {"queued.max.messages.kbytes": 8 << 10}
+_FETCH_BYTES = 8 << 20
 
 _PROBE_EVERY = SECOND
 _HOLD = 2.0
@@ -57,8 +57,13 @@ class Intake:
         self._limit = 100
         self._probed_at = 0
         self._held_until = 0.0
+        fetching = {
+            "queued.max.messages.kbytes": _FETCH_BYTES >> 10,  # This also caps a whole fetch.
+            # Every partition gets its share of each fetch, so that a backlog is read evenly.
+            "max.partition.fetch.bytes": min(max(_FETCH_BYTES // self._count, 1 << 16), 1 << 20),
+        }
         self._member = Member(
-            store.cluster, store.cluster.group, term.topic, self, self._monitor.kafka, _DEFAULTS
+            store.cluster, store.cluster.group, term.topic, self, self._monitor.kafka, fetching
         )
 
     def close(self) -> None:

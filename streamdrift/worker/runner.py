@@ -1,4 +1,4 @@
-"""The Faust service that runs one monitor: it does the Kafka I/O, and hands the agents their work."""
+"""The Faust service that runs one monitor: it does the Kafka I/O and hands the agents work."""
 
 import asyncio
 import time
@@ -65,6 +65,7 @@ class Runner(Service):
 
     async def _run(self) -> None:
         duties = None
+        self._log.info("Started.", extra={"reference": self.status.reference.hash})
         try:
             duties = Duties(self.status, self._cluster, self._decoder)
             while not self.should_stop:

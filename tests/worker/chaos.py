@@ -18,7 +18,8 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from tests.broker import Broker
-from tests.worker.fleet import Fleet, assert_same, events, eventually, firing
+from tests.waiting import eventually
+from tests.worker.fleet import Fleet, assert_same, events, firing
 
 WORKERS, PARTITIONS = 3, 8
 FAULTS = ("kill", "freeze", "compact", "leave", "broker_restart", "kill", "freeze", "leave")
@@ -110,7 +111,7 @@ class Chaos:
                 del self._frozen[worker]
 
     def _victim(self):
-        """Prefer a worker that has begun to work, since one that is starting has nothing to lose."""
+        """Pick a worker that has begun to work: one that is starting has nothing to lose."""
         awake = [worker for worker in self._running if worker not in self._frozen]
         return self._random.choice(
             eventually(lambda: [w for w in awake if w.lines("Reading")], 120)
@@ -135,6 +136,8 @@ class Chaos:
         self._frozen[worker] = time.monotonic() + _FROZEN_FOR
 
     def _broker_restart(self):
+        for worker in self._running:
+            worker.says("Started")  # Until then, no broker is a reason to exit.
         self._random.choice([self._broker.stop, self._broker.kill])()
         self._broker.start()
 

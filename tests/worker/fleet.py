@@ -3,7 +3,6 @@
 import json
 import signal
 import subprocess
-import time
 from contextlib import closing
 
 import numpy as np
@@ -21,6 +20,7 @@ from streamdrift.replay import Replay, Source
 from streamdrift.worker.store import Store
 from tests.broker import unique
 from tests.commands import STREAMDRIFT
+from tests.waiting import eventually
 
 EPOCH = 1_700_000_040
 """Second 0 of the tests' event time: long ago, and the start of a minute."""
@@ -48,15 +48,6 @@ def events(seconds, *, shift=0.0, numeric=2, categorical=1, seed=0):
 def minutes(first, stop, rows=200, **options):
     """Return `rows` evenly spaced events for each minute from `first` up to `stop`."""
     return events(np.arange(first * rows, stop * rows) * 60 / rows, **options)
-
-
-def eventually(look, timeout=60):
-    """Return the first thing that `look` gives which is true."""
-    deadline = time.monotonic() + timeout
-    while not (found := look()):
-        assert time.monotonic() < deadline, f"not within {timeout} s"
-        time.sleep(0.2)
-    return found
 
 
 class Worker:

@@ -6,7 +6,8 @@ from confluent_kafka import TopicPartition
 
 from streamdrift.records.events import Accounting
 from tests.commands import streamdrift
-from tests.worker.fleet import events, eventually, firing, minutes
+from tests.waiting import eventually
+from tests.worker.fleet import events, firing, minutes
 
 
 def delete_records(fleet, topic, before):

@@ -12,7 +12,8 @@ from confluent_kafka import Producer
 from streamdrift.records.events import Accounting
 from tests.broker import Broker, free_port
 from tests.commands import streamdrift
-from tests.worker.fleet import Fleet, assert_same, events, eventually, minutes
+from tests.waiting import eventually
+from tests.worker.fleet import Fleet, assert_same, events, minutes
 
 
 def refusal(*arguments):

@@ -6,7 +6,8 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from streamdrift.records.events import Accounting
-from tests.worker.fleet import EPOCH, assert_same, events, eventually, minutes
+from tests.waiting import eventually
+from tests.worker.fleet import EPOCH, assert_same, events, minutes
 
 
 def test_one_row_then_silence_gives_a_result_and_no_data(fleet_of):

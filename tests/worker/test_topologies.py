@@ -8,7 +8,8 @@ import pytest
 from streamdrift.errors import ConfigError
 from streamdrift.worker import App
 from tests.broker import unique
-from tests.worker.fleet import Worker, eventually
+from tests.waiting import eventually
+from tests.worker.fleet import Worker
 
 TOPOLOGIES = Path(__file__).parents[2] / "topologies"
 FAUST = Path(sys.executable).with_name("faust")
