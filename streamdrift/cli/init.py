@@ -108,8 +108,8 @@ def command(
     for role in ("timestamp", "score", "prediction", "label"):
         if proposal.input.get(role):
             say(f"The {role} is {proposal.input[role]}.")
-    for path, reason in list(proposal.left_out.items())[:_SHOWN_FIELDS]:
-        say(f"Left out {path}: {reason}.")
+    for field, reason in list(proposal.left_out.items())[:_SHOWN_FIELDS]:
+        say(f"Left out {field}: {reason}.")
     if len(proposal.left_out) > _SHOWN_FIELDS:
         say(f"Left out {len(proposal.left_out) - _SHOWN_FIELDS} more, which the file lists.")
     for variable in variables:

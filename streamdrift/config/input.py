@@ -70,7 +70,7 @@ class Input(Section):
     @field_validator("timestamp_format")
     @classmethod
     def _unit_or_pattern(cls, text: str | None) -> str | None:
-        if text is not None and text not in EPOCH_UNITS and not re.search("%[YyFDs+]", text):
+        if text is not None and text not in EPOCH_UNITS and not _is_pattern(text):
             raise ValueError(
                 f"{text!r} is neither a unit ({', '.join(EPOCH_UNITS)}) nor a strftime pattern "
                 'with a year, such as "%d/%m/%Y %H:%M"'
@@ -93,6 +93,17 @@ class Input(Section):
         if self.registry and "url" not in self.registry:
             raise ValueError("registry has no url. Add one, such as url: http://localhost:8081")
         return self
+
+
+def _is_pattern(text: str) -> bool:
+    import polars as pl  # It has the last word on patterns, and only this setting needs it here.
+
+    try:
+        pl.Series(["?"]).str.to_datetime(text, strict=False)
+    except pl.exceptions.PolarsError:
+        return False
+    known = re.fullmatch(r"([^%]|%[-_0.:#369]*[aAbBCdDefFGhHIjklmMpPrRsSTuUVwWyYzZ%+])*", text)
+    return bool(known and re.search("%[YyFDGs+]", text))
 
 
 def _limit_features(count: int) -> None:

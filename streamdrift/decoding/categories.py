@@ -3,11 +3,12 @@
 import re
 import unicodedata
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from streamdrift.decoding.columns import Column, as_text, map_distinct, typed_parts
+from streamdrift.decoding.columns import Column, as_text, map_distinct, nulls, typed_parts
 from streamdrift.records.batch import Flags
 
 MAX_CATEGORY_LENGTH = 256
@@ -17,6 +18,8 @@ _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 
 def read_categories(column: Column) -> tuple[pl.Series, Flags | None]:
     """Return a column's categories, and which values were invalid (None if none were)."""
+    if isinstance(column, list) and (texts := _all_text(column)) is not None:
+        return pl.Series(texts, dtype=pl.String), None
     categories = None
     invalid = None
     for places, series in typed_parts(column):
@@ -27,13 +30,21 @@ def read_categories(column: Column) -> tuple[pl.Series, Flags | None]:
         elif isinstance(places, slice):
             categories = text
         else:
-            categories = _nulls(len(column)) if categories is None else categories
+            categories = nulls(len(column), pl.String) if categories is None else categories
             categories.scatter(places, text)
-    return _nulls(len(column)) if categories is None else categories, invalid
+    return nulls(len(column), pl.String) if categories is None else categories, invalid
 
 
-def _nulls(count: int) -> pl.Series:
-    return pl.Series(dtype=pl.String).extend_constant(None, count)
+def _all_text(column: list[Any]) -> list[str | None] | None:
+    """Apply the rule to a list that holds only text, sparing polars' fixed costs."""
+    try:
+        distinct = set(column) - {None}
+    except TypeError:
+        return None
+    if not set(map(type, distinct)) <= {str}:
+        return None
+    changed = {text: new for text in distinct if (new := _canonical(text)) != text}
+    return list(map(changed.get, column, column)) if changed else column
 
 
 def _categories(series: pl.Series) -> pl.Series | None:

@@ -59,9 +59,15 @@ def _series(values: list[Any], kind: type) -> pl.Series:
         except (OverflowError, TypeError):  # An integer of over 64 bits, which is kept as text.
             pass
     if kind in _AS_TEXT:
-        return pl.Series([None if value is None else str(value) for value in values], dtype=str)
+        return pl.Series(
+            [None if value is None else str(value) for value in values], dtype=pl.String
+        )
     # Lists and objects have no reading. All that matters is where they are.
     return pl.Series([None if value is None else [] for value in values], dtype=pl.List(pl.Null))
+
+
+def nulls(count: int, dtype: type[pl.DataType]) -> pl.Series:
+    return pl.Series(dtype=dtype).clear(count)
 
 
 def as_text(series: pl.Series) -> pl.Series | None:

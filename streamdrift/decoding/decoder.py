@@ -6,7 +6,8 @@ a registry's framing, or broken.
 """
 
 from collections.abc import Sequence
-from itertools import compress, repeat
+from contextlib import suppress
+from itertools import compress, pairwise, repeat
 from operator import is_
 from typing import Any
 
@@ -20,7 +21,11 @@ from streamdrift.decoding.envelopes import ENVELOPE_KEYS, Unwrapper
 from streamdrift.decoding.errors import Unreadable
 from streamdrift.decoding.messages import MessageReader
 from streamdrift.decoding.shapes import Shape
-from streamdrift.records.batch import Decoded, Ints
+from streamdrift.records.batch import Batch, Decoded, Ints
+
+# Messages are decoded in pieces whose Python objects fit the processor's cache.
+_VALUES_PER_PIECE = 1 << 15
+_FEWEST_PER_PIECE = 512
 
 
 class Decoder:
@@ -28,18 +33,39 @@ class Decoder:
 
     def __init__(self, input: Input) -> None:
         self._input = input
-        self._shape = Shape(input.paths)
-        self._parse_row = msgspec.json.Decoder(self._shape.row_type).decode
         self._telling = [path for path in input.features if path not in ENVELOPE_KEYS]
+        self._piece = max(_FEWEST_PER_PIECE, _VALUES_PER_PIECE // len(input.paths))
         self._reader = MessageReader(input.registry)
         self._unwrapper = Unwrapper(input)
+        self._expect(example=None)
+
+    def _expect(self, example: Any) -> None:
+        self._has_example = example is not None
+        self._shape = Shape(self._input.paths, example)
+        self._parse_row = msgspec.json.Decoder(self._shape.row_type).decode
 
     def decode(self, values: Sequence[bytes | None], times: Ints | None = None) -> Decoded:
         """Decode message values, of which None is a tombstone. Bad data is rejected, not raised.
 
         `times` are the Kafka records' times, for a monitor that names no timestamp.
         """
-        return read_values(self.pick(values), self._input, times)
+        count = max(round(len(values) / self._piece), 1)
+        bounds = [len(values) * at // count for at in range(count + 1)]
+        pieces = {
+            start: read_values(
+                self.pick(values[start:stop]),
+                self._input,
+                None if times is None else times[start:stop],
+            )
+            for start, stop in pairwise(bounds)
+        }
+        return Decoded(
+            len(values),
+            Batch.concat([piece.batch for piece in pieces.values()]),
+            np.concatenate([piece.origin + start for start, piece in pieces.items()]),
+            [(start + at, why) for start, piece in pieces.items() for at, why in piece.rejected],
+            [start + at for start, piece in pieces.items() for at in piece.skipped],
+        )
 
     def pick(self, values: Sequence[bytes | None]) -> Picked:
         """Find the rows in the messages, and the monitor's fields in the rows."""
@@ -77,6 +103,9 @@ class Decoder:
             texts = self._reader.json_parts(texts)
             if not any(texts):
                 return [], range(len(texts))
+        if not self._has_example and texts:
+            with suppress(Unreadable):
+                self._expect(json_text.parse(max(texts[:16], key=len)))
         rows: list[Any] = []
         parsed = map(self._parse_row, texts)
         while len(rows) < len(texts):
@@ -95,6 +124,8 @@ class Decoder:
     def _featureless(self, rows: list[Any]) -> list[int]:
         places: Sequence[int] = range(len(rows))
         for path in self._telling:
+            if all(self._shape.glance(path, rows)):  # The common case, in one quick pass.
+                return []
             lacking = list(map(is_, self._shape.glance(path, rows), repeat(None)))
             places, rows = list(compress(places, lacking)), list(compress(rows, lacking))
             if rows.count(self._shape.empty) == len(rows):

@@ -1,23 +1,33 @@
 """The value rule for numbers."""
 
+import math
+import re
 import struct
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
 
-from streamdrift.decoding.columns import Column, as_text, typed_parts
+from streamdrift.decoding.columns import Column, as_text, nulls, typed_parts
 from streamdrift.records.batch import Flags, Floats
 
 # Sums of fourth powers stay finite below this.
 MAX_MAGNITUDE = 1e60
 
-MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n", "none", "-", "–", "—", "?")
+_MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n", "none", "-", "—", "?")
+_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0, "inf": math.inf, "-inf": -math.inf}
+_WORDS |= dict.fromkeys(_MISSING, math.nan)
 
-_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"} | dict.fromkeys(MISSING, "nan")
-_CURRENCY = r"\s*\p{Sc}\s*"
-_LOOK_ALIKES = dict(zip("−－．０１２３４５６７８９", "--.0123456789", strict=True))
-_SPACES = r"\s'’"
+_LONGEST = 64
+_LOOK_ALIKES = str.maketrans("−–－．’\u00a0\u202f", "---.'  ", "$€£¥₹")
+_NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
+_SPELLINGS = {
+    mark: re.compile(
+        rf"([+-]?) ?([1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|\d*)(?:[{mark}](\d*))?(e[+-]?\d+| ?%)?"
+    )
+    for mark, group in (".,", ",.")
+}
 
 
 def read_numbers(column: Column, decimal: str | None, out: Floats) -> Flags | None:
@@ -27,7 +37,7 @@ def read_numbers(column: Column, decimal: str | None, out: Floats) -> Flags | No
     """
     if isinstance(column, list):
         with suppress(struct.error, OverflowError):  # Raised unless every value is a number.
-            struct.pack_into(f"{len(column)}d", out, 0, *column)
+            struct.pack_into(f"{len(column)}d", out.data, 0, *column)
             return None
     out.fill(np.nan)
     invalid = None
@@ -36,7 +46,7 @@ def read_numbers(column: Column, decimal: str | None, out: Floats) -> Flags | No
         out[places] = numbers.to_numpy()
         if numbers.null_count() > series.null_count():
             invalid = np.zeros(len(out), bool) if invalid is None else invalid
-            invalid[places] = (numbers.is_null() & series.is_not_null()).to_numpy()
+            invalid[places] = numbers.is_null().to_numpy() & series.is_not_null().to_numpy()
     return invalid
 
 
@@ -54,41 +64,41 @@ def drop_extremes(numbers: Floats) -> Flags | None:
 
 def as_numbers(series: pl.Series, decimal: str | None) -> pl.Series:
     """Return floats, with null for each value that is null or unreadable."""
-    if series.dtype.is_numeric() or series.dtype in (pl.Boolean, pl.Null):
+    dtype = series.dtype
+    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
         return series.cast(pl.Float64)
-    if series.dtype == pl.Duration:
+    if dtype == pl.Duration:
         return series.dt.total_microseconds() / 1e6
     text = as_text(series)
     if text is None:
-        return pl.Series(dtype=pl.Float64).extend_constant(None, len(series))
-    numbers = text.cast(pl.Float64, strict=False)
-    if decimal == ",":
-        # A dot may group thousands here, so it must take the long way.
-        plain = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-        numbers = plain.set(text.str.contains(".", literal=True), None)
+        return nulls(len(series), pl.Float64)
+    plain = text
+    if decimal == ",":  # A dot may group thousands here, so it must not pass as a plain number.
+        plain = text.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
+    numbers = plain.cast(pl.Float64, strict=False)
     if numbers.null_count() == text.null_count():
         return numbers
-    odd = (numbers.is_null() & text.is_not_null()).arg_true()
-    return numbers.scatter(odd, _spelled_out(text[odd], decimal))
+    odd = np.flatnonzero(numbers.is_null().to_numpy() & text.is_not_null().to_numpy())
+    spelled = [_spelled_out(each[: _LONGEST + 1], decimal) for each in text[odd].to_list()]
+    return numbers.scatter(odd, pl.Series(spelled, dtype=pl.Float64))
 
 
-def _spelled_out(text: pl.Series, decimal: str | None) -> pl.Series:
-    """Read numbers as people and spreadsheets write them: `$1,234.50`, `(3)`, `12 %`, `yes`."""
-    value = pl.first().str.strip_chars().str.to_lowercase().replace(_WORDS)
-    value = value.str.replace(_CURRENCY, "").str.replace_many(_LOOK_ALIKES)
-    value = value.str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}").str.replace(r"\s*%$", "e-2")
-    tidy = text.to_frame().select(value)
-
-    value = pl.first()
-    mark, group = (",", ".") if decimal == "," else (r"\.", ",")
-    grouped = rf"^[+-]?[1-9]\d{{0,2}}([{group}{_SPACES}]\d{{3}})+({mark}\d*)?(e-2)?$"
-    is_grouped = value.str.contains(grouped)
-    if decimal is None:  # 1,234 is a thousand times larger in London than in Paris.
-        is_grouped &= ~value.str.contains(r"^[^,.]*,[^,.]*$")
-    digits = (
-        pl.when(is_grouped)
-        .then(value.str.replace_all(f"[{group}{_SPACES}]", ""))
-        .when(~value.str.contains(group, literal=True))
-        .then(value)
-    )
-    return tidy.select(digits.str.replace(mark, ".").cast(pl.Float64, strict=False)).to_series()
+@lru_cache(maxsize=1 << 12)
+def _spelled_out(text: str, decimal: str | None) -> float | None:
+    """Read a number as people and spreadsheets write it: `$1,234.50`, `(3)`, `12 %`, `yes`."""
+    if len(text) > _LONGEST:
+        return None
+    text = text.translate(_LOOK_ALIKES).strip().lower()
+    if text in _WORDS:
+        return _WORDS[text]
+    if negative := _NEGATIVE.fullmatch(text):
+        text = f"-{negative[1] or negative[2]}"
+    match = _SPELLINGS[decimal or "."].fullmatch(text)
+    if match is None or not (match[2] or match[3]):
+        return None
+    sign, whole, fraction, scale = match.groups()
+    if decimal is None and fraction is None and whole.count(",") == 1:
+        return None  # 1,234 is a thousand times larger in London than in Paris.
+    scale = "e-2" if text.endswith("%") else scale or ""
+    digits = "".join(filter(str.isdecimal, whole))
+    return float(f"{sign}{digits}.{fraction or 0}{scale}")

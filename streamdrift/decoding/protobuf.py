@@ -74,19 +74,23 @@ def _decimal(message: Any) -> Decimal:
     return Decimal(digits).scaleb(-message.scale, Context(prec=60))
 
 
-_WELL_KNOWN: dict[str, Convert] = {
-    "google.protobuf.Timestamp": lambda message: message.ToDatetime(),
-    "google.protobuf.Duration": lambda message: message.seconds + message.nanos / 1e9,
-    "google.protobuf.Struct": lambda message: _converter(message.DESCRIPTOR)(message)["fields"],
-    "google.protobuf.ListValue": lambda message: _converter(message.DESCRIPTOR)(message)["values"],
-    "google.protobuf.Value": lambda message: _any_value(message),
-    "confluent.type.Decimal": _decimal,
-}
+def _only(name: str) -> Convert:
+    return lambda message: _converter(message.DESCRIPTOR)(message)[name]
 
 
 def _any_value(message: Any) -> Any:
     kind = message.WhichOneof("kind")
-    return None if kind in (None, "null_value") else _converter(message.DESCRIPTOR)(message)[kind]
+    return None if kind in (None, "null_value") else _only(kind)(message)
+
+
+_WELL_KNOWN: dict[str, Convert] = {
+    "google.protobuf.Timestamp": lambda message: message.ToDatetime(),
+    "google.protobuf.Duration": lambda message: message.seconds + message.nanos / 1e9,
+    "google.protobuf.Struct": _only("fields"),
+    "google.protobuf.ListValue": _only("values"),
+    "google.protobuf.Value": _any_value,
+    "confluent.type.Decimal": _decimal,
+}
 
 
 @cache

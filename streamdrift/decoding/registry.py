@@ -60,12 +60,15 @@ class Registry:
         from confluent_kafka.schema_registry import SchemaRegistryError
 
         try:
-            # Protobuf then comes as a compiled descriptor. Other types ignore the format.
-            return self._client.get_schema(schema_id, fmt="serialized")
+            schema = self._client.get_schema(schema_id)
         except SchemaRegistryError as error:
             if error.error_code == _SCHEMA_NOT_FOUND:
                 return None
             raise
+        if (form := _format(schema)) is None:
+            return schema
+        self._client.clear_caches()  # type: ignore[no-untyped-call]  # They ignore the format.
+        return self._client.get_schema(schema_id, fmt=form)
 
     def _compile(self, schema_id: int, schema: "Schema") -> Reader:
         kind = schema.schema_type or "AVRO"
@@ -89,7 +92,7 @@ class Registry:
         """Gather the text of a schema by name, after that of each schema it refers to."""
         for each in schema.references or ():
             if each.name and each.subject and each.version and each.name not in texts:
-                found = self._client.get_version(each.subject, each.version, True, "serialized")
+                found = self._client.get_version(each.subject, each.version, True, _format(schema))
                 self._collect(found.schema, each.name, texts)
         texts[name] = schema.schema_str or ""
 
@@ -107,6 +110,11 @@ class Registry:
             else:  # The error's own text may quote a header or a token.
                 cause = f"gives no answer ({type(error).__name__}). Check input.registry.url"
             raise RegistryUnavailable(f"The schema registry at {self._url} {cause}.") from None
+
+
+def _format(schema: "Schema") -> str | None:
+    """Protobuf is asked for as a compiled descriptor, since its text would need protoc."""
+    return "serialized" if schema.schema_type == "PROTOBUF" else None
 
 
 def _settings(properties: dict[str, str]) -> dict[str, Any]:

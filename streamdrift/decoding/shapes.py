@@ -8,7 +8,9 @@ were parsed some other way are dicts, and the two kinds may be mixed.
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import chain, repeat
+from functools import reduce
+from itertools import repeat
+from operator import iadd
 from typing import Any
 
 import msgspec
@@ -16,28 +18,32 @@ from msgspec.structs import astuple
 
 from streamdrift.decoding.paths import as_index, first_step
 
-# A struct finds a key by scanning its slots. Past this many, a dict's hashing is the safer bet.
-_MAX_SLOTS = 64
+# A struct finds a key by scanning its slots, from where it found the last. Past this many, that
+# beats a dict's hashing only if the keys come in the slots' order and few are unknown.
+_FEW_KEYS = 64
 _NO_SLOT_NAME = re.compile(r'["\\\x00-\x1f]')
 
 
 class Shape:
-    """The fields wanted from one level of a document."""
+    """The fields wanted from one level of a document. An example only makes parsing faster."""
 
-    def __init__(self, paths: Iterable[str]) -> None:
+    def __init__(self, paths: Iterable[str], example: Any = None) -> None:
+        example = example if isinstance(example, dict) else {}
         self._steps = {path: first_step(path) for path in paths}
         rests: dict[str, list[str]] = defaultdict(list)
         for step, rest in self._steps.values():
             if rest:
                 rests[step].append(rest)
-        self._children = {step: Shape(paths) for step, paths in rests.items()}
+        self._children = {step: Shape(paths, example.get(step)) for step, paths in rests.items()}
         steps = [step for step, _ in self._steps.values()]
         self._indexes = {step: at for step in steps if (at := as_index(step)) is not None}
-        # The scan for a key starts where the last one ended, so the likely keys come first.
-        keys = dict.fromkeys([*steps, *self._steps])
+
+        wanted = dict.fromkeys([*steps, *self._steps])
+        keys = dict.fromkeys([*filter(wanted.__contains__, example), *wanted])
         self._slots = {key: f"slot{at}" for at, key in enumerate(keys)}
+        is_ordered = example and len(example.keys() - keys) <= _FEW_KEYS
         self.row_type: Any = dict
-        if len(keys) <= _MAX_SLOTS and not any(map(_NO_SLOT_NAME.search, keys)):
+        if (is_ordered or len(keys) <= _FEW_KEYS) and not any(map(_NO_SLOT_NAME.search, keys)):
             self.row_type = msgspec.defstruct(
                 "Row",
                 [(slot, self._type_of(key), None) for key, slot in self._slots.items()],
@@ -81,7 +87,7 @@ class Shape:
                 rows: Iterable[Any] = (map(node.get, self._slots) for node in nodes)
             else:
                 rows = map(astuple if kinds == {self.row_type} else self._values, nodes)
-            values = list(chain.from_iterable(rows))
+            values = _joined(rows)
             by_key = {key: values[at :: len(self._slots)] for at, key in enumerate(self._slots)}
         if list in kinds and self._indexes:
             lists = nodes if kinds == {list} else [n if type(n) is list else [] for n in nodes]
@@ -95,10 +101,14 @@ class Shape:
         return astuple(node) if type(node) is self.row_type else repeat(None, len(self._slots))
 
 
+def _joined(rows: Iterable[Iterable[Any]]) -> list[Any]:
+    return reduce(iadd, rows, [])  # Twice as fast as itertools.chain.
+
+
 def _items(lists: list[list[Any]], indexes: dict[str, int]) -> dict[str, list[Any]]:
     lengths = set(map(len, lists))
     if len(lengths) == 1 and (length := lengths.pop()) > max(indexes.values()):
-        values = list(chain.from_iterable(lists))
+        values = _joined(lists)
         return {step: values[at::length] for step, at in indexes.items()}
     return {
         step: [items[at] if at < len(items) else None for items in lists]

@@ -1,6 +1,7 @@
 """The value rule for timestamps: microseconds since the epoch, in UTC unless a zone is given."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
@@ -23,15 +24,39 @@ _EXCEL_EPOCH = -25_569 * DAY
 _SIZES = np.array([1e11, 1e14, 1e17])
 _UNIT_BY_SIZE = np.array([SECOND, MILLISECOND, 1, 1e-3])
 
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:?\d\d)?")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:?\d\d)?", re.ASCII)
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 
 
 def read_times(column: Column, input: Input) -> Ints:
     """Return a column's times, with NO_TIME for each that is missing or unreadable."""
+    if isinstance(column, list) and _pattern(input) is None:
+        with suppress(TypeError, ValueError):
+            return within_calendar(_uniform_utc(column))
     times = np.full(len(column), NO_TIME)
     for places, series in typed_parts(column):
         times[places] = _times(series, input)
     return within_calendar(times)
+
+
+def _uniform_utc(column: list[str]) -> Ints:
+    """Read ISO 8601 times in UTC that all have one layout, as one producer's do. Else raise.
+
+    NumPy does this several times faster than polars, and with almost no fixed cost.
+    """
+    text = "\n".join([*column, ""]).encode()
+    width = text.find(b"\n") + 1
+    form = _ISO.fullmatch(text[: width - 1].decode())
+    if form is None or form[3] not in (None, "Z", "+00:00"):
+        raise ValueError
+    zone = (form[3] or "").encode() + b"\n"
+    layout = text[:width].translate(_DIGITS_AS_ZERO)
+    if text.translate(_DIGITS_AS_ZERO) != layout * len(column):
+        raise ValueError
+    if len(zone) > 2 and text.count(zone) < len(column):
+        raise ValueError
+    local = np.ndarray(len(column), f"S{min(width - len(zone), 26)}", text, strides=width)
+    return local.astype("datetime64[us]").view(np.int64)
 
 
 def within_calendar(times: Ints) -> Ints:
@@ -68,7 +93,8 @@ def _times(series: pl.Series, input: Input) -> Ints:
 
     times = np.full(len(text), NO_TIME)
     unread = np.arange(len(text))
-    for read in (_by_pattern, _as_iso, _as_number, _as_spelled):
+    # The second try at ISO 8601 serves a stream with two forms, such as UTC and local time.
+    for read in (_by_pattern, _as_iso, _as_number, _as_iso, _as_spelled):
         if (found := read(text, input)) is None:
             continue
         times[unread] = found
@@ -98,14 +124,17 @@ def _as_iso(text: pl.Series, input: Input) -> Ints | None:
 
 
 def _as_number(text: pl.Series, input: Input) -> Ints | None:
-    if _pattern(input):
+    numbers = text.cast(pl.Float64, strict=False)
+    if _pattern(input) or not numbers.count():
         return None
     whole = _from_epoch(text.cast(pl.Int64, strict=False), input.timestamp_format)
-    fractional = _from_epoch(text.cast(pl.Float64, strict=False), input.timestamp_format)
+    fractional = _from_epoch(numbers, input.timestamp_format)
     return np.where(whole == NO_TIME, fractional, whole)
 
 
-def _as_spelled(text: pl.Series, input: Input) -> Ints:
+def _as_spelled(text: pl.Series, input: Input) -> Ints | None:
+    if not text.str.contains(r"\d\D+\d").any():  # Junk is not worth the long way.
+        return None
     return _microseconds(spelled_times(text, input.day_first))
 
 

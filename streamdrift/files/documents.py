@@ -3,8 +3,8 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import compress, count, islice
+from dataclasses import dataclass, replace
+from itertools import chain, compress, count, islice, pairwise
 from pathlib import Path
 from typing import IO
 
@@ -13,7 +13,8 @@ from streamdrift.decoding.errors import Unreadable
 from streamdrift.errors import InputError
 from streamdrift.files.sources import BLOCK, check_line_length, open_text, read_block
 
-_BETWEEN_VALUES = re.compile(r"[\s,\[\]]*")
+_VALUE_START = re.compile(r"[^\s,\[\]]")
+_SCANNER = json.JSONDecoder(parse_int=len, parse_float=len)  # Only the ends of values matter.
 _RUN = 1 << 20
 
 
@@ -22,6 +23,7 @@ class Messages:
     values: list[bytes]
     source: str
     lines: list[int]
+    is_last: bool = False
 
     def locate(self, record: int) -> str:
         return f"{self.source}, line {self.lines[record]}"
@@ -31,20 +33,19 @@ def json_messages(path: Path) -> Iterator[Messages]:
     with open_text(path) as file:
         start = file.read(1 << 16)
     with open_text(path) as file:
-        yield from (_by_line if _is_json_lines(start) else _by_value)(file, path)
+        runs = (_by_line if _is_json_lines(start) else _by_value)(file, path)
+        for run, following in pairwise(chain(runs, [None])):
+            if run:
+                yield replace(run, is_last=following is None)
 
 
 def _is_json_lines(start: str) -> bool:
     lines = list(islice(filter(None, map(str.strip, start.split("\n"))), 20))
-    if not lines or lines[0] == "[" or (len(lines) == 1 and lines[0].startswith("[")):
+    if len(lines) < 2:
+        return not start.lstrip().startswith("[")
+    if lines[0] == "{" or lines[0].endswith("["):
         return False
-    # Among JSON Lines some may be broken, while no line of a larger value stands on its own.
-    return (
-        len(lines) == 1
-        or _stands_alone(lines[0])
-        or sum(map(_stands_alone, lines)) > 1
-        and not any(line == "{" or line.endswith("[") for line in lines[:2])
-    )
+    return any(map(_stands_alone, lines))  # JSON Lines may well start with a broken one.
 
 
 def _stands_alone(line: str) -> bool:
@@ -69,38 +70,38 @@ def _by_line(file: IO[str], path: Path) -> Iterator[Messages]:
 
 def _by_value(file: IO[str], path: Path) -> Iterator[Messages]:
     """Cut out the objects of a top-level array, or objects that follow one another."""
-    find_end = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
-    text, line, more = "", 1, "unread"
-    while more:
+    text, line, has_more = "", 1, True
+    while has_more:
         more = file.read(BLOCK)
-        text += more
+        text, has_more = text + more, bool(more)
         values, lines = [], []
-        at = 0
-        while (start := _BETWEEN_VALUES.match(text, at).end()) < len(text):  # type: ignore[union-attr]
-            line += text.count("\n", at, start)
-            at = start
-            try:
-                at = find_end(text, start)[1]
-            except json.JSONDecodeError as error:
-                if more and len(text) - start <= json_text.MAX_MESSAGE_BYTES:
-                    break  # The value may go on in the next block.
-                line += text.count("\n", start, error.pos)
-                limit = f", or holds a value over {json_text.MAX_MESSAGE_BYTES >> 20} MiB" * bool(
-                    more
-                )
-                raise InputError(
-                    f"{path}, line {line}, is not valid JSON ({error.msg}){limit}. "
-                    "Correct it, or write one JSON object on each line."
-                ) from None
-            except RecursionError:
-                raise InputError(
-                    f"{path}, line {line}, is nested over {json_text.MAX_NESTING} levels deep, "
-                    "the limit."
-                ) from None
-            values.append(_encode(text[start:at]))
+        start = end = 0
+        while found := _VALUE_START.search(text, end):
+            line += text.count("\n", start, found.start())
+            start = found.start()
+            end = _end_of_value(text, start, has_more, path, line) or start
+            if end == start:
+                break
+            values.append(_encode(text[start:end]))
             lines.append(line)
-            line += text.count("\n", start, at)
-        line += text.count("\n", at, start)
-        text = text[start:]
+        line += text.count("\n", start, end)
+        text = text[end:]
         if values:
             yield Messages(values, str(path), lines)
+
+
+def _end_of_value(text: str, start: int, has_more: bool, path: Path, line: int) -> int | None:
+    """Return where a value ends, or None if it may go on in the next block."""
+    try:
+        return _SCANNER.raw_decode(text, start)[1]
+    except RecursionError:
+        problem = f"is nested over {json_text.MAX_NESTING} levels deep, the limit"
+    except json.JSONDecodeError as error:
+        if has_more and len(text) - start <= json_text.MAX_MESSAGE_BYTES:
+            return None
+        if has_more and (len(text) - error.pos < 64 or error.msg.startswith("Unterminated")):
+            problem = f"starts a value of over {json_text.MAX_MESSAGE_BYTES >> 20} MiB, the limit"
+        else:
+            line += text.count("\n", start, error.pos)
+            problem = f"is not valid JSON: {error.msg.lower()}"
+    raise InputError(f"{path}, line {line}, {problem}. Write one JSON object on each line.")

@@ -26,27 +26,33 @@ def flatten(node: Any, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, 
         yield from flatten(value, f"{prefix}.{key}" if prefix else key, depth + 1)
 
 
-def documents(values: Sequence[bytes]) -> Iterator[Any]:
-    for value in values:
+class FieldWatch:
+    """Refuses a JSON file in which no row has a required field, not even as null."""
+
+    def __init__(self, input: Input, required: Sequence[str]) -> None:
+        self._input = input
+        self._unseen = list(required)
+        self._names: dict[str, Any] = {}
+
+    def see(self, messages: Messages, picked: Picked) -> None:
+        columns = picked.columns
+        self._unseen = [path for path in self._unseen if all(v is None for v in columns[path])]
+        if not self._unseen:
+            return
+        unwrapper = Unwrapper(self._input)
+        for document in _documents(messages.values[:_SAMPLE]):
+            rows = [row for row in unwrapper.rows(document) if isinstance(row, dict)]
+            for row in rows[:_SAMPLE] or [open_envelopes(document)[0]]:
+                self._names.update(flatten(row))
+                self._unseen = [path for path in self._unseen if look_up(row, path) is ABSENT]
+        is_hopeless = messages.is_last or (picked.rejected and not len(picked.origin))
+        if self._unseen and any(self._names) and is_hopeless:
+            raise no_column(self._unseen[0], self._names, self._input.paths, messages.source)
+
+
+def _documents(values: list[bytes]) -> Iterator[Any]:
+    refused = json_text.past_limits(values)
+    for at, value in enumerate(values):
         with suppress(Unreadable):
-            yield json_text.parse(value)
-
-
-def named_in(messages: Messages, picked: Picked, path: str, input: Input) -> bool:
-    """Tell whether any row has the field, even if only as null."""
-    if any(value is not None for value in picked.columns[path]):
-        return True
-    unwrapper = Unwrapper(input)
-    rows = (row for each in documents(messages.values[:_SAMPLE]) for row in unwrapper.rows(each))
-    return any(look_up(row, path) is not ABSENT for row in rows)
-
-
-def check_fields(messages: Messages, unseen: Sequence[str], input: Input) -> None:
-    """Raise for the first of the fields that a whole file lacks."""
-    names: dict[str, Any] = {}
-    for document in documents(messages.values[:_SAMPLE]) if unseen else ():
-        content = open_envelopes(document)[0]
-        for row in content[:1] if isinstance(content, list) else [content]:
-            names.update(flatten(row))
-    if any(names):
-        raise no_column(unseen[0], names, input.paths, messages.source)
+            if at not in refused:
+                yield json_text.parse(value)

@@ -79,7 +79,9 @@ def _other(series: pl.Series, table: Table) -> pl.Series:
 def _plain(series: pl.Series) -> pl.Series:
     """Return a column that JSON can hold."""
     if series.dtype == pl.Object:
-        return pl.Series([None if value is None else str(value) for value in series], dtype=str)
+        return pl.Series(
+            [None if value is None else str(value) for value in series], dtype=pl.String
+        )
     text = as_text(series) if series.dtype == pl.Binary else None
     return series if text is None else text
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, pairwise
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from streamdrift.errors import InputError
 from streamdrift.files.checks import check_start
 from streamdrift.files.delimited import csv_tables
 from streamdrift.files.documents import Messages, json_messages
-from streamdrift.files.fields import check_fields, named_in
+from streamdrift.files.fields import FieldWatch
 from streamdrift.files.names import no_column
 from streamdrift.files.sources import format_of, list_files, open_bytes
 from streamdrift.files.spelling import Spelling
@@ -51,24 +51,21 @@ def read_chunks(
         return (chunk for chunk in every if isinstance(chunk, Table))
 
     spelling = Spelling(input, timestamps)
-    decoder = Decoder(input.model_copy(update={"registry": {}}))
     as_text = {*input.categorical, input.segment_by, input.timestamp}
     floats = [] if input.decimal == "," else [p for p in input.paths if p not in as_text]
+    decoder = Decoder(input.model_copy(update={"registry": {}}))
 
     for chunks in open_sources(sources, input.paths, floats, everything=everything):
-        unseen, first = list(required), None
-        for chunk, following in pairwise(chain(chunks, [None])):
+        fields = FieldWatch(input, required)
+        for number, chunk in enumerate(chunks):
             if isinstance(chunk, Table):
                 picked = _pick(chunk, input, required, spelling)
             else:
                 picked = decoder.pick(chunk.values)
-                unseen = [path for path in unseen if not named_in(chunk, picked, path, input)]
-                if following is None or not len(picked.origin):
-                    check_fields(first if isinstance(first, Messages) else chunk, unseen, input)
+                fields.see(chunk, picked)
             decoded = read_values(picked, input)
-            if first is None:
+            if number == 0:
                 check_start(picked, decoded, input, chunk.locate, labelled)
-                first = chunk if isinstance(chunk, Messages) else True
             yield chunk, picked, _located(decoded, chunk.locate)
 
 

@@ -1,4 +1,4 @@
-"""Tables with typed columns (Parquet files and data frames), and picking fields out of any table."""
+"""Tables, and the two sources whose columns are typed: Parquet files and data frames."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +9,7 @@ from urllib.parse import unquote
 import numpy as np
 import polars as pl
 
+from streamdrift.decoding.columns import nulls
 from streamdrift.decoding.paths import ABSENT, as_index, first_step, look_up
 from streamdrift.errors import InputError
 from streamdrift.files.names import match_columns
@@ -41,7 +42,8 @@ class Table:
         return f"{self.source}, {'line' if self.separator else 'row'} {self.numbers[record]}"
 
     def column(self, path: str) -> pl.Series | None:
-        if (whole := self.frame.get_column(path, default=None)) is not None:
+        whole: pl.Series | None = self.frame.get_column(path, default=None)
+        if whole is not None:
             return whole
         step, rest = first_step(path)
         outer = self.frame.get_column(step, default=None)
@@ -49,7 +51,7 @@ class Table:
 
     def column_or_nulls(self, path: str) -> pl.Series:
         column = self.column(path)
-        return pl.Series().extend_constant(None, len(self.frame)) if column is None else column
+        return nulls(len(self.frame), pl.Null) if column is None else column
 
 
 def _inside(series: pl.Series, path: str) -> pl.Series | None:
@@ -128,9 +130,13 @@ def _polars_tables(
     chosen = choose_columns(names, paths, source, everything=everything)
     data = data.select(pl.nth(at).alias(name) for at, name in chosen.items())
     size = _chunk_rows(max(len(chosen), len(paths)))
-    lazy = isinstance(data, pl.LazyFrame)
+    frames: Iterator[pl.DataFrame] = (
+        data.collect_batches(chunk_size=size)
+        if isinstance(data, pl.LazyFrame)
+        else data.iter_slices(size)
+    )
     done = 0
-    for frame in data.collect_batches(chunk_size=size) if lazy else data.iter_slices(size):
+    for frame in frames:
         yield Table(frame, source, names, range(done + 1, done + 1 + len(frame)))
         done += len(frame)
     if not done:
@@ -159,5 +165,5 @@ def _from_pandas(series: Any) -> pl.Series:
         return pl.Series(series.to_numpy(), nan_to_null=True)
     if series.dtype.name in ("str", "string", "category"):
         codes, distinct = series.factorize()
-        return pl.Series([*map(str, distinct), None], dtype=pl.String)[codes]
+        return pl.Series([*map(str, distinct), None], dtype=pl.String).gather(codes)
     return pl.Series(series.astype(object).where(series.notna(), None).tolist(), dtype=pl.Object)

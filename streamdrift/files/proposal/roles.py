@@ -62,7 +62,7 @@ class Field:
             return None
         for mark in ".,":
             if _mostly_numbers(self.values.drop_nulls().head(200), mark):
-                numbers = as_numbers(self.values, mark).drop_nulls().to_numpy()
+                numbers: Floats = as_numbers(self.values, mark).drop_nulls().to_numpy()
                 if len(numbers) >= _MOST * self.values.count() and np.isfinite(numbers).any():
                     return numbers[np.isfinite(numbers)]
         return None
