@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # As the command line does.
+
 pytest_plugins = ["tests.kafka_fixtures"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import os
 import sys
 from importlib import import_module
 
@@ -30,6 +31,8 @@ def cli() -> None:
 
 
 def main() -> None:
+    # Matrices here are small, so further BLAS threads would only spin. numpy reads this on import.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         cli(prog_name="streamdrift")
     except StreamdriftError as error:

@@ -1,4 +1,3 @@
-from collections import Counter
 from pathlib import Path
 
 import click
@@ -18,6 +17,7 @@ def command(
     if no DATA is given. Choose a period in which the model did well.
     """
     from streamdrift.config import load_monitor
+    from streamdrift.records.reasons import Reasons
     from streamdrift.replay import Source, Span, read_reference_rows
 
     monitor = load_monitor(monitor_file)
@@ -31,6 +31,6 @@ def command(
     say(f"Fitted {monitor.reference_path} on {len(rows):,} rows.")
     if reasons:
         say(f"Left out {len(reasons):,} unusable records:")
-        say_reasons(Counter(reasons))
+        say_reasons(Reasons(reasons).counts)
     for note in reference.notes:
         say(f"- {note}")

@@ -19,7 +19,7 @@ def say(line: str) -> None:
 def say_reasons(reasons: Counter[str]) -> None:
     """Show the commonest reasons why records were not used."""
     for reason, count in reasons.most_common(_SHOWN_REASONS):
-        say(f"  {count:,} × {reason}")
+        say(f"  {reason}" + (f" (and {count - 1:,} more like it)" if count > 1 else ""))
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from streamdrift.alerts.fold import Fold
 from streamdrift.engine import Appraiser, Evaluator, Message, Partial, Progress, Summarizer, Tally
 from streamdrift.records.batch import Batch, Decoded
 from streamdrift.records.events import Accounting, Alert, Result
+from streamdrift.records.reasons import Reasons
 from streamdrift.reference import Reference
 from streamdrift.replay.shelf import FileShelf
 from streamdrift.replay.source import Source, no_rows
@@ -16,8 +17,6 @@ from streamdrift.windows.cutting import check_partitions, group, number
 
 # Windows of a file that gather rows in memory at once. In a sorted file, one or two do.
 _MAX_GATHERING = 256
-
-_MAX_REASONS = 100
 
 # A wall-clock time by which every window has long ended.
 _END_OF_TIME = 2**61
@@ -32,8 +31,9 @@ class Replay:
         """`tamper` changes rows' values before they are summarized, to inject a fault."""
         reference.check(source.monitor)
         self.accounting = Accounting()
-        self.reasons: Counter[str] = Counter()
-        """Why records were late or rejected, for the first hundred distinct reasons."""
+        self._reasons = Reasons()
+        self.reasons = self._reasons.counts
+        """Why records were late or rejected: an example of each kind, and its count."""
         self._source = source
         self._monitor = source.monitor
         self._reference = reference
@@ -73,7 +73,7 @@ class Replay:
             self.accounting.used += len(batch)
             self.accounting.skipped += len(decoded.skipped)
             self.accounting.rejected += len(decoded.rejected)
-            self._note([reason for _, reason in decoded.rejected])
+            self._reasons.add([reason for _, reason in decoded.rejected])
             # As in a topic, a rejected record counts towards the window of the next row.
             records = [0] * unassigned + [record for record, _ in decoded.rejected]
             following = decoded.origin.searchsorted(records)
@@ -109,7 +109,7 @@ class Replay:
             for partition, decoded, _ in self._source.read_topic(topic):
                 task = tasks[partition]
                 offsets = range(task.offset, task.offset + decoded.records)
-                self._note([each.reason for each in task.feed(self._prepare(decoded), offsets)])
+                self._reasons.add([each.reason for each in task.feed(self._prepare(decoded), offsets)])
                 yield from evaluate(task.report(0, partitions=count, caught_up=False))
 
         # Then every partition falls idle. Partials go first, as if all had done so at once, and
@@ -128,8 +128,3 @@ class Replay:
 
     def _prepare(self, decoded: Decoded) -> Decoded:
         return replace(decoded, batch=self._tamper(decoded.batch)) if self._tamper else decoded
-
-    def _note(self, reasons: list[str]) -> None:
-        for reason in reasons:
-            if reason in self.reasons or len(self.reasons) < _MAX_REASONS:
-                self.reasons[reason] += 1
