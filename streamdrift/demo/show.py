@@ -83,7 +83,7 @@ class _Audience:
         return len(self.results) == len(SCRIPT)
 
     def listen(self) -> None:
-        for result in () if self.story_is_over else self._results.poll(0):
+        for result in self._results.poll(0):
             if result.id not in self.results and not self.story_is_over:
                 self._narrate(SCRIPT[len(self.results)], result)
                 self.results[result.id] = result

@@ -12,12 +12,13 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer
 from confluent_kafka.admin import AdminClient
 
 from streamdrift.config import Monitor
 from streamdrift.errors import ConfigError, StreamdriftError
 from streamdrift.kafka.block import KafkaBlock
+from streamdrift.kafka.client_log import ClientLog
 from streamdrift.kafka.failures import failure, is_misconfiguration, tidy
 
 Settings = Mapping[str, Any]
@@ -39,10 +40,6 @@ _CONSUMER_FIXED = {
 _CLASSIC_ONLY = ("session.timeout.ms", "heartbeat.interval.ms", "partition.assignment.strategy")
 _PRODUCER_FIXED = {"enable.idempotence": True, "acks": "all", "delivery.report.only.error": False}
 
-# Warnings that mean nothing here. One block configures every client, so each sees properties meant
-# for another, and a new cluster takes a moment to hand out its first producer id.
-_ROUTINE = ("CONFWARN", "GETPID")
-
 log = logging.getLogger("streamdrift.kafka")
 
 
@@ -59,6 +56,7 @@ class Cluster:
         self.group = block.group or f"{name}.drift"
         """What the id of each of the monitor's consumer groups starts with."""
         self._troubles: deque[KafkaError] = deque(maxlen=100)
+        self._log = ClientLog(log, self.redact)
         self._reached = False
         self.admin, self.id = self._connect()
 
@@ -132,7 +130,7 @@ class Cluster:
             **defaults,
             **self._properties,
             "allow.auto.create.topics": False,
-            "logger": _ClientLog(self.redact),
+            "logger": self._log,
             **fixed,
         }
         try:
@@ -145,7 +143,7 @@ class Cluster:
             ) from None
 
     def _connect(self) -> tuple[AdminClient, str]:
-        quiet = _ClientLog(self.redact, loudest=logging.DEBUG)
+        quiet = ClientLog(log, self.redact, loudest=logging.DEBUG)
         admin = self._make(AdminClient, {}, {"error_cb": self._troubles.append, "logger": quiet})
         began = time.monotonic()
         while (cluster_id := _cluster_id(admin)) is None:
@@ -181,16 +179,16 @@ class Cluster:
         return tidy(self.redact(causes[-1].str())) if causes else None
 
 
-class _ClientLog:
-    """Passes a client's log lines to `logging`, without credentials."""
+def take(consumer: Consumer, most: int, wait: float) -> list[Message]:
+    """Return the messages at hand or, if there are none, those that `wait` seconds bring.
 
-    def __init__(self, redact: Callable[[str], str], loudest: int = logging.CRITICAL) -> None:
-        self._redact = redact
-        self._loudest = loudest
-
-    def log(self, level: int, form: str, facility: str, *parts: str) -> None:
-        level = logging.DEBUG if facility in _ROUTINE else min(level, self._loudest)
-        log.log(level, "%s", self._redact(form % (facility, *parts)))
+    The waiting is done here: Ctrl-C during the client's own can surface in its log callback, which
+    turns it into a `SystemError`.
+    """
+    deadline = time.monotonic() + wait
+    while not (messages := consumer.consume(most, 0)) and time.monotonic() < deadline:
+        time.sleep(min(wait / 4, 0.05))
+    return messages
 
 
 def _cluster_id(admin: AdminClient) -> str | None:

@@ -10,7 +10,7 @@ from confluent_kafka import KafkaError, Message, TopicPartition
 from streamdrift.config import Monitor
 from streamdrift.config.monitor import TopicRole
 from streamdrift.errors import ConfigError
-from streamdrift.kafka.clients import TIMEOUT, Cluster, log
+from streamdrift.kafka.clients import TIMEOUT, Cluster, log, take
 from streamdrift.records.events import Alert, Result, from_json
 
 Record = TypeVar("Record", Alert, Result)
@@ -86,7 +86,7 @@ class Follower(Generic[Record]):
     def poll(self, timeout: float = 0.2) -> list[Record]:
         """Return the next records, or none if `timeout` seconds bring none."""
         records = []
-        for message in self._consumer.consume(_BATCH, timeout):
+        for message in take(self._consumer, _BATCH, timeout):
             if error := message.error():
                 self._cluster.check_reading(error, self._doing)
                 self.caught_up |= error.code() == KafkaError._PARTITION_EOF

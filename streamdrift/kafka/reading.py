@@ -11,12 +11,12 @@ from streamdrift.config import Monitor
 from streamdrift.config.base import MILLISECOND
 from streamdrift.errors import StreamdriftError
 from streamdrift.kafka import columns
-from streamdrift.kafka.clients import TIMEOUT, Cluster
+from streamdrift.kafka.clients import TIMEOUT, Cluster, take
 from streamdrift.kafka.embedded import is_embedded
 from streamdrift.kafka.topics import existing_partitions, input_topic
 from streamdrift.records.batch import Ints
 
-_BATCH = 20_000
+_BATCH = 5_000  # Many more would fall out of the processor's cache while they are decoded.
 _PATIENCE = 60.0  # Seconds without progress: long enough for a broker to restart.
 
 # A partition has left a range of time after so many records in a row beyond it. The first such
@@ -102,7 +102,7 @@ class Scan:
         if self._paused >= self._unfinished:
             self.resume(self._unfinished)
         deadline = time.monotonic() + _PATIENCE
-        while not (messages := self._consumer.consume(_BATCH, 0.02)):
+        while not (messages := take(self._consumer, _BATCH, 0.02)):
             if time.monotonic() > deadline:
                 raise StreamdriftError(
                     f"Cannot {self._doing}: {self._cluster.servers} has sent nothing for "

@@ -1,6 +1,6 @@
 """Publishing events to a monitor's input topic."""
 
-from collections import Counter
+import time
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -63,7 +63,8 @@ class Sender:
     def _wait_until(self, in_flight: int) -> None:
         self._producer.poll(0)
         while len(self._producer) > in_flight and not self._failures:
-            self._producer.flush(0.05)
+            time.sleep(0.005)
+            self._producer.poll(0)
         if self._failures:
             self._producer.purge()
             doing = f"write every event to the topic {self.topic!r}"
@@ -86,11 +87,14 @@ class Forecast:
         ]
         self._seen = 0
         self.out_of_order = 0
-        self.rejected: Counter[str] = Counter()
+        self.rejected = 0
+        self.first_reason: str | None = None
 
     def observe(self, events: Sequence[bytes]) -> None:
         decoded = self._decoder.decode(list(events), np.zeros(len(events), np.int64))
-        self.rejected.update(reason for _, reason in decoded.rejected)
+        self.rejected += len(decoded.rejected)
+        if decoded.rejected and self.first_reason is None:
+            self.first_reason = decoded.rejected[0][1]
         if self._watermarks and (times := decoded.batch.time) is not None:
             partitions = (self._seen + decoded.origin) % len(self._watermarks)
             for number, watermark in enumerate(self._watermarks):

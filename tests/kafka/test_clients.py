@@ -82,3 +82,12 @@ def test_librdkafkas_logs_go_to_logging_without_secrets(embedded, caplog, capfd)
     Cluster(embedded | properties).partitions("topic")
     assert "[redacted]" in caplog.text
     assert SECRET not in caplog.text + "".join(capfd.readouterr())
+
+
+def test_an_outage_is_logged_without_flooding_the_log(caplog):
+    with embedded_broker() as address:
+        producer = Cluster({"bootstrap.servers": address}).producer()
+    producer.produce("topic", b"value")
+    producer.flush(2)
+    producer.purge()
+    assert 1 <= caplog.text.count("Connection refused") <= 3

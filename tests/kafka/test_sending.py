@@ -62,3 +62,11 @@ def test_a_file_that_cannot_be_read_leaves_no_topic(kafka, tmp_path):
     monitor = monitor_on(kafka, unique())
     streamdrift("send", write_monitor(monitor, tmp_path), tmp_path / "absent.csv", status=2)
     assert Cluster.of(monitor).partitions(monitor.input.topic) == []
+
+
+def test_rows_that_a_worker_will_reject_are_sent_and_pointed_out(kafka, tmp_path):
+    monitor, data = monitor_on(kafka, unique()), tmp_path / "rows.csv"
+    data.write_text("time,x\n2026-03-01 10:00,1\nsoon,2\n")
+    done = streamdrift("send", write_monitor(monitor, tmp_path), data)
+    assert "A worker will reject 1 of them" in done.stderr
+    assert len(kafka.read(monitor.input.topic)) == 2
