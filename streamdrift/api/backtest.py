@@ -61,7 +61,7 @@ class Backtest:
     def __repr__(self) -> str:
         listing = Listing(width=100, whole=False)
         incidents = map(unstyle, listing.incidents(self._recap))
-        lines = [f"{self._recap.headline}.", *incidents, *self._aside.fault, self._aside.accounting]
+        lines = [str(self._recap), *incidents, *self._aside.fault, self._aside.accounting]
         return "\n".join(lines)
 
     def to_df(self) -> Any:

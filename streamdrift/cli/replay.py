@@ -107,12 +107,12 @@ def command(
     written = outputs.write(aside)
 
     recap = experiment.recap
-    verdict = click.style(f"{recap.headline}.", bold=True, fg="red" if recap.drifted else None)
+    colour = "red" if recap.drifted else None
     _show(
         [] if as_json else listing.table(),
         listing.incidents(recap),
         chain.from_iterable(map(listing.wrap, aside.fault)),
-        [verdict],
+        (click.style(line, bold=True, fg=colour) for line in listing.wrap(str(recap))),
         err=as_json,
     )
     say(aside.accounting)

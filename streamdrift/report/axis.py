@@ -11,6 +11,7 @@ from streamdrift.report import style
 
 # A figure is about a thousand pixels wide, so more columns or marks than this would overlap.
 _COLUMNS = 360
+_CROWDED = 4
 _FEW = 6
 
 # Windows further from the bulk of the rows than this many times its span are strays.
@@ -52,19 +53,21 @@ class Axis:
         steps = np.arange(self.column.max(initial=0) + 2, dtype=np.float64)
         return float(self.range[0]) + steps * self._per_column * self.width
 
-    def thin(self, chosen: Sequence[bool]) -> Ints:
-        """Return the positions of the first chosen window in each column."""
-        picked = np.array(chosen, bool)[self.shown]
-        firsts: Ints = np.unique(self.column[picked], return_index=True)[1]
-        return np.asarray(self.shown[picked][firsts], np.int64)
+    def drawn(self, values: Floats) -> Ints:
+        """Return the positions of the values to draw: all, or each crowded column's extremes."""
+        places, column = self._known(values)
+        if self._per_column <= _CROWDED:
+            return places
+        by_value = places[np.lexsort((values[places], column))]
+        firsts = np.flatnonzero(np.diff(column, prepend=-1))
+        return np.unique(by_value[np.concatenate([firsts, firsts - 1])])
 
     def average(self, values: Floats) -> Floats:
         """Put each column's mean at its first window, and NaN at the others."""
-        known = self.shown[~np.isnan(values[self.shown])]
-        column = self.column[np.searchsorted(self.shown, known)]
+        places, column = self._known(values)
         _, firsts, group = np.unique(column, return_index=True, return_inverse=True)
         means = np.full_like(values, np.nan)
-        means[known[firsts]] = np.bincount(group, values[known]) / np.bincount(group)
+        means[places[firsts]] = np.bincount(group, values[places]) / np.bincount(group)
         return means
 
     def write(self, x: Floats) -> list[Any]:
@@ -80,6 +83,11 @@ class Axis:
         if self.column.max(initial=0) < _FEW:  # Plotly's own ticks would fall between windows.
             kind |= {"tick0": self.write(self.range + self.width / 2)[0], "dtick": self.width}
         return style.x_axis(range=self.write(self.range), tickangle=0, **kind) | settings
+
+    def _known(self, values: Floats) -> tuple[Ints, Ints]:
+        """Return the positions in view that have a value, and their columns."""
+        known = ~np.isnan(values[self.shown])
+        return self.shown[known], self.column[known]
 
     def _span(self, place: int, window: Window) -> tuple[float, float]:
         if self.timed and window.start and window.end:

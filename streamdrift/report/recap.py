@@ -105,6 +105,17 @@ class Recap:
             return "Too few rows to judge" if self.statuses.total() else "No results yet"
         if self.drifted:
             return f"Drift in {flagged:,} of {windows}" if flagged else f"Slow drift over {windows}"
-        if flagged:
-            return f"No lasting drift: {flagged:,} of {windows} flagged, as chance allows"
-        return f"No drift in {windows}"
+        return f"No {'lasting ' if flagged else ''}drift in {windows}"
+
+    @property
+    def caveats(self) -> list[str]:
+        """Sentences on what the headline leaves out."""
+        told = []
+        if (flagged := self.statuses["drift"]) and not self.drifted:
+            told.append(f"{flagged:,} drifted in isolation, which false alarms can explain.")
+        if small := self.statuses["insufficient_data"]:
+            told.append(f"{wording.count(small, 'window')} had too few rows to judge.")
+        return told
+
+    def __str__(self) -> str:
+        return " ".join([f"{self.headline}.", *self.caveats])

@@ -120,14 +120,12 @@ class Story:
             if point.status == "drift"
             for name in moved(point.findings)[:3]
         )
-        if times:
+        if times and (recap.drifted or self._live):
             names = [name for name, _ in times.most_common(3)]
             told.append(f"The findings most often name {wording.listing(names)}.")
-        elif recap.judged and not recap.incidents and not self._live:
+        elif recap.judged and not (recap.statuses["drift"] or recap.incidents or self._live):
             told.append("The features, and how they relate, stayed within their expected ranges.")
-        if small := recap.statuses["insufficient_data"]:
-            told.append(f"{wording.count(small, 'window')} had too few rows to judge.")
-        return " ".join(told)
+        return " ".join(told if self._live else told + recap.caveats)
 
     @property
     def focus(self) -> int:

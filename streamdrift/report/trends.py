@@ -167,7 +167,7 @@ class Trends:
         return self._panel(traces, style.y_axis(zeroline=False))
 
     def _panel(self, traces: list[Json], yaxis: Json) -> Json | None:
-        traces = [trace for trace in traces if not np.isnan(trace["y"]).all()]
+        traces = [trace for trace in traces if len(trace["y"])]
         return self._figure(traces, 250, yaxis=yaxis, showlegend=True) if traces else None
 
     def _figure(self, traces: list[Json], height: int, **layout: Any) -> Json:
@@ -207,10 +207,11 @@ def _period(axis: Axis, windows: Sequence[Window]) -> Json:
 
 def _banded(axis: Axis, errors: Sequence[ReconstructionError], colour: str) -> list[Json]:
     values = [error.value for error in errors]
+    places = axis.drawn(_numbers(values))
     # Each bound spans its whole window, so that even a single window has a band.
-    sides = np.add.outer(axis.x[axis.shown], [-axis.width / 2, axis.width / 2]).ravel()
+    sides = np.add.outer(axis.x[places], [-axis.width / 2, axis.width / 2]).ravel()
     lower, upper = (
-        _numbers([getattr(errors[place], bound) for place in axis.shown]).repeat(2)
+        _numbers([getattr(errors[place], bound) for place in places]).repeat(2)
         for bound in ("lower", "upper")
     )
     known = ~np.isnan(lower + upper)
@@ -232,8 +233,8 @@ def _banded(axis: Axis, errors: Sequence[ReconstructionError], colour: str) -> l
 
 
 def _line(axis: Axis, values: Sequence[float | None], name: str, colour: str, form: str) -> Json:
-    y = _numbers(values)[axis.shown]
-    x, y = axis.x[axis.shown][~np.isnan(y)], y[~np.isnan(y)]
+    places = axis.drawn(_numbers(values))
+    x, y = axis.x[places], _numbers(values)[places]
     return {
         "type": "scatter",
         "name": name,
@@ -247,7 +248,7 @@ def _line(axis: Axis, values: Sequence[float | None], name: str, colour: str, fo
 
 
 def _marks(axis: Axis, values: Sequence[float | None], chosen: list[bool], name: str) -> Json:
-    places = axis.thin(chosen)
+    places = axis.drawn(np.where(chosen, _numbers(values), np.nan))
     return {
         "type": "scatter",
         "name": name,
