@@ -59,10 +59,9 @@ def main():
             time.sleep(max(0, now + _TICK - time.time()))
         rate = (load.sent - before) / (time.time() - began)
         timer.join()
+    assert len(delays) >= 2 * options.seconds - 1, f"only {len(delays)} results came"
     median, p99, worst = np.quantile(delays, [0.5, 0.99, 1])
-    print(
-        f"Peak {peak:,.0f} events a second. At {rate:,.0f}, {len(delays)} of {2 * options.seconds} results came"
-    )
+    print(f"Peak: {peak:,.0f} events a second. At {rate:,.0f}, {len(delays)} results came")
     print(
         f"{median:.2f} s (median), {p99:.2f} s (p99) and at most {worst:.2f} s after their window."
     )

@@ -54,15 +54,12 @@ def main():
         worker.stop()
         assert fleet.accounting() == Accounting(used=options.events)
 
-    print(
-        f"{options.events:,} events, all accounted for: {cpu / options.events * 1e6:.2f} µs of CPU each"
-    )
+    each = cpu / options.events * 1e6
+    print(f"{options.events:,} events, all accounted for, at {each:.2f} µs of CPU each.")
     for tenth in range(10):
         span = [mb for read, mb in samples if 10 * (read - 1) // options.events == tenth]
         if span:
-            print(
-                f"  {tenth + 1:>2}/10  resident MB: median {np.median(span):.0f}, most {max(span):.0f}"
-            )
+            print(f"{tenth + 1:>2}/10: {np.median(span):.0f} MB resident, at most {max(span):.0f}")
 
 
 if __name__ == "__main__":

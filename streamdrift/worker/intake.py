@@ -22,8 +22,8 @@ from streamdrift.worker.partition import Partition
 from streamdrift.worker.status import PartitionStatus
 from streamdrift.worker.store import Checkpoint, Store, Term
 
-# A larger batch falls out of the processor's cache, and costs more for each record.
-_MAX_RECORDS = 4_000
+# A large batch falls out of the processor's cache, and each partition in one has a fixed cost.
+_MIN_RECORDS, _RECORDS_A_RUN, _MAX_RECORDS = 4_000, 250, 16_000
 _MAX_BYTES = 8 << 20
 _FETCH_BYTES = 8 << 20
 
@@ -57,11 +57,7 @@ class Intake:
         self._limit = 100
         self._probed_at = 0
         self._held_until = 0.0
-        fetching = {
-            "queued.max.messages.kbytes": _FETCH_BYTES >> 10,  # This also caps a whole fetch.
-            # Every partition gets its share of each fetch, so that a backlog is read evenly.
-            "max.partition.fetch.bytes": min(max(_FETCH_BYTES // self._count, 1 << 16), 1 << 20),
-        }
+        fetching = _fetching(self._count)
         self._member = Member(
             store.cluster, store.cluster.group, term.topic, self, self._monitor.kafka, fetching
         )
@@ -107,7 +103,8 @@ class Intake:
         self._rewind(moved & self.partitions.keys())
         if sample := records[:: len(records) // 16 + 1]:
             size = sum(map(len, sample)) // len(sample) + 1
-            self._limit = max(1, min(_MAX_RECORDS, _MAX_BYTES // size))
+            wanted = max(_MIN_RECORDS, _RECORDS_A_RUN * len(self._runs))
+            self._limit = max(1, min(wanted, _MAX_RECORDS, _MAX_BYTES // size))
 
     def hold(self) -> None:
         """Read nothing for a moment, and stay in the group."""
@@ -231,6 +228,18 @@ def far_ahead(partitions: dict[int, PartitionStatus], distance: int) -> set[int]
     marks = {n: each.watermark for n, each in partitions.items() if each.watermark is not None}
     behind = [mark for n, mark in marks.items() if (partitions[n].lag or 0) > _BACKLOG]
     return {n for n, mark in marks.items() if behind and mark > min(behind) + distance}
+
+
+def _fetching(partitions: int) -> dict[str, int]:
+    # Every partition gets its share of each fetch, so that a backlog is read evenly.
+    share = min(max(_FETCH_BYTES // partitions, 1 << 16), 1 << 20)
+    return {
+        "queued.max.messages.kbytes": _FETCH_BYTES >> 10,  # This also caps a whole fetch.
+        "max.partition.fetch.bytes": share,
+        # Live traffic comes in few fetches, and one partition's backlog without a wait.
+        "fetch.min.bytes": share // 2,
+        "fetch.wait.max.ms": 150,
+    }
 
 
 def _wall_clock() -> int:
