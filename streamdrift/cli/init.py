@@ -148,8 +148,9 @@ def _propose(
             records, known, ordered=len(Cluster(kafka).partitions(topic)) == 1
         )
     except InputError as error:
-        if setting := re.search(r"[Ss]et input\.([\w.]*\w)", str(error)):
-            raise InputError(f"{error} Here, pass --set {setting[1]}=VALUE.") from None
+        if setting := re.search(r"[Ss]et input\.(\w+)", str(error)):
+            option = "--registry URL" if setting[1] == "registry" else f"--set {setting[1]}=VALUE"
+            raise InputError(f"{error} Here, pass {option}.") from None
         raise
 
 

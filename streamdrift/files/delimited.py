@@ -24,6 +24,7 @@ from streamdrift.files.headers import MAX_TITLE_LINES, Header, find_header
 from streamdrift.files.sources import check_line_length, open_text, read_block
 from streamdrift.files.tables import Table, choose_columns
 
+_START = 1 << 16
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _UNIT = re.compile(r"-?|[(\[]\D*[)\]]")
 
@@ -35,9 +36,8 @@ def csv_tables(
 ) -> Iterator[Table]:
     """Yield a file's rows as text, apart from those of `floats` that hold plain numbers."""
     with open_text(path) as file:
-        start = read_block(file, 1 << 16)
-        check_line_length(start, path, 1)
-        start += file.readline(MAX_MESSAGE_BYTES)
+        start = file.read(_START) + file.readline(MAX_MESSAGE_BYTES + 1)
+    check_line_length(start, path, 1)
     header = find_header(StringIO(start).readlines()[:MAX_TITLE_LINES], paths)
     with open_text(path) as file:
         _encode("".join(file.readline() for _ in range(header.lines)), path, 1)

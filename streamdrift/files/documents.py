@@ -11,7 +11,8 @@ from typing import IO
 from streamdrift.decoding import json_text
 from streamdrift.decoding.errors import Unreadable
 from streamdrift.errors import InputError
-from streamdrift.files.sources import BLOCK, check_line_length, open_text, read_block
+from streamdrift.files import sources
+from streamdrift.files.sources import check_line_length, open_text, read_block
 
 _VALUE_START = re.compile(r"[^\s,\[\]]")
 _SCANNER = json.JSONDecoder(parse_int=len, parse_float=len)  # Only the ends of values matter.
@@ -72,7 +73,7 @@ def _by_value(file: IO[str], path: Path) -> Iterator[Messages]:
     """Cut out the objects of a top-level array, or objects that follow one another."""
     text, line, has_more = "", 1, True
     while has_more:
-        more = file.read(BLOCK)
+        more = file.read(sources.BLOCK)
         text, has_more = text + more, bool(more)
         values, lines = [], []
         start = end = 0

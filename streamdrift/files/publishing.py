@@ -12,7 +12,7 @@ from streamdrift.decoding.columns import Column, as_text
 from streamdrift.decoding.numbers import as_numbers
 from streamdrift.files.documents import Messages
 from streamdrift.files.reading import read_chunks
-from streamdrift.files.tables import Table
+from streamdrift.files.tables import Table, unnamed
 
 _WHOLE = r"^(0|-?[1-9]\d{0,17})$"
 _FRACTION = r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d{1,2})?$"
@@ -30,7 +30,7 @@ def events(sources: Any, input: Input) -> Iterator[list[bytes]]:
 
 
 def _rows(table: Table, picked: Mapping[str, Column], input: Input) -> list[bytes]:
-    columns = {series.name: _other(series, table) for series in table.frame}
+    columns = {name: _other(series, table) for name, series in unnamed(table.frame).items()}
     for path, column in picked.items():
         assert isinstance(column, pl.Series)
         written = _monitored(column, path, input)

@@ -98,9 +98,9 @@ def open_text(path: Path) -> Iterator[IO[str]]:
         yield text
 
 
-def read_block(file: IO[str], size: int = BLOCK) -> str:
-    """Return about `size` characters, up to the end of a line, or as far as a line may go."""
-    block = file.read(size)
+def read_block(file: IO[str], most: int | None = None) -> str:
+    """Return a block of text, up to the end of a line or as far as a line may go."""
+    block = file.read(min(BLOCK, most or BLOCK))
     return block if block.endswith("\n") else block + file.readline(MAX_MESSAGE_BYTES + 1)
 
 

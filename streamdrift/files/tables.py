@@ -42,29 +42,34 @@ class Table:
         return f"{self.source}, {'line' if self.separator else 'row'} {self.numbers[record]}"
 
     def column(self, path: str) -> pl.Series | None:
-        whole: pl.Series | None = self.frame.get_column(path, default=None)
-        if whole is not None:
-            return whole
-        step, rest = first_step(path)
-        outer = self.frame.get_column(step, default=None)
-        return _inside(outer, rest) if outer is not None and rest else outer
+        return _inside(self.frame, path)
 
     def column_or_nulls(self, path: str) -> pl.Series:
         column = self.column(path)
         return nulls(len(self.frame), pl.Null) if column is None else column
 
 
-def _inside(series: pl.Series, path: str) -> pl.Series | None:
+def unnamed(frame: pl.DataFrame) -> dict[str, pl.Series]:
+    """Return the columns without their names, since polars takes `*` or `^x$` for a pattern."""
+    return {series.name: series.alias("") for series in frame}
+
+
+def _inside(holder: pl.DataFrame | pl.Series, path: str) -> pl.Series | None:
+    """Return the column at a path in a frame, or in a column of structs, arrays or objects."""
     step, rest = first_step(path)
-    if series.dtype == pl.Object:
-        values = [look_up(value, path) for value in series]
+    if isinstance(holder, pl.DataFrame):
+        if (inner := holder.get_column(path, default=None)) is not None:
+            rest = ""
+        elif (inner := holder.get_column(step, default=None)) is None:
+            return None
+        inner = inner.alias("")
+    elif holder.dtype == pl.Struct:
+        return _inside(holder.struct.unnest(), path)
+    elif holder.dtype == pl.Object:
+        values = [look_up(value, path) for value in holder]
         return pl.Series([None if value is ABSENT else value for value in values], dtype=pl.Object)
-    if series.dtype == pl.Struct and path in series.struct.fields:
-        return series.struct.unnest().get_column(path)
-    if series.dtype == pl.Struct and step in series.struct.fields:
-        inner = series.struct.unnest().get_column(step)
-    elif series.dtype in (pl.List, pl.Array) and (index := as_index(step)) is not None:
-        items = series.list if series.dtype == pl.List else series.arr
+    elif holder.dtype in (pl.List, pl.Array) and (index := as_index(step)) is not None:
+        items = holder.list if holder.dtype == pl.List else holder.arr
         inner = items.get(index, null_on_oob=True)
     else:
         return None

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from streamdrift.decoding.shapes import Shape
 from streamdrift.errors import InputError
 from streamdrift.files.fields import flatten
 from streamdrift.files.reading import open_sources
-from streamdrift.files.tables import Table
+from streamdrift.files.tables import Table, unnamed
 
 SAMPLE_ROWS = 20_000
 
@@ -48,7 +49,7 @@ def sample_data(sources: Any, known: Mapping[str, Any], named: Sequence[str]) ->
         if is_events == is_table:
             continue
         if isinstance(chunk, Table):
-            frame = pl.DataFrame(dict(chain.from_iterable(map(_spread, chunk.frame))))
+            frame = pl.DataFrame(dict(_spread_all(chunk.frame)))
         else:
             frame = pl.DataFrame({"event": chunk.values}, schema={"event": pl.Binary})
         kept = pl.concat([kept, frame], how="diagonal_relaxed") if kept.width else frame
@@ -61,17 +62,20 @@ def sample_data(sources: Any, known: Mapping[str, Any], named: Sequence[str]) ->
         raise InputError("The data has no rows to propose a monitor from.")
     if is_events:
         return sample_events(kept["event"].to_list(), known)
-    return Sample(kept.to_dict())
+    return Sample(unnamed(kept))
 
 
-def _spread(series: pl.Series, path: str | None = None) -> Iterator[tuple[str, pl.Series]]:
+def _spread_all(frame: pl.DataFrame, prefix: str = "") -> Iterator[tuple[str, pl.Series]]:
+    for name, series in unnamed(frame).items():
+        yield from _spread(series, prefix + name)
+
+
+def _spread(series: pl.Series, path: str) -> Iterator[tuple[str, pl.Series]]:
     """Yield a column's leaves: the fields of a struct, and the items of a vector."""
-    path = series.name if path is None else path
     if series.dtype == pl.Object:
         yield from _leaves([{path: value} for value in series]).items()
     elif series.dtype == pl.Struct:
-        for field in series.struct.unnest():
-            yield from _spread(field, f"{path}.{field.name}")
+        yield from _spread_all(series.struct.unnest(), f"{path}.")
     elif series.dtype in (pl.List, pl.Array):
         lists = series.arr.to_list() if series.dtype == pl.Array else series
         lengths = lists.list.len().drop_nulls().unique().to_list()
@@ -99,7 +103,7 @@ def sample_events(values: Sequence[bytes | None], known: Mapping[str, Any]) -> S
     if path := known.get("rows") or _array_of_rows(rows[:_ROWS_FOR_PATHS]):
         rows = [inner for row in rows for inner in _rows_under(path, row)]
     if not rows:
-        why = next(iter(problems.values()), "no event is an object with fields")
+        why = mode(problems.values()) if problems else "no event is an object with fields"
         raise InputError(f"The data has no rows to propose a monitor from: {why}.")
     return Sample(_leaves(rows), from_events=True, rows_path=path)
 
@@ -124,7 +128,7 @@ def _rows_under(path: str, event: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _leaves(rows: list[dict[str, Any]]) -> dict[str, pl.Series]:
-    """Return the text of each field that the rows have, and of each item of their vectors."""
+    """Return a column for each field that the rows have, and for each item of their vectors."""
     lengths: dict[str, set[int | None]] = {}
     for row in rows[:: len(rows) // _ROWS_FOR_PATHS + 1]:
         for path, value in flatten(row):
@@ -139,10 +143,13 @@ def _leaves(rows: list[dict[str, Any]]) -> dict[str, pl.Series]:
         paths += [f"{path}[{at}]" for at in range(length or 0)] if is_vector else [path]
     paths = [path for path in paths if path and path.count(".") + path.count("[") < MAX_PATH_STEPS]
     columns = Shape(paths).columns(rows) if paths else {}
-    return {path: _text(column) for path, column in columns.items()}
+    return {path: _typed(column) for path, column in columns.items()}
 
 
-def _text(column: list[Any]) -> pl.Series:
+def _typed(column: list[Any]) -> pl.Series:
+    """Return numbers as numbers, anything nested as an empty list, and the rest as text."""
     text, invalid = read_categories(column)
+    if set(map(type, column)) <= {int, float, type(None)}:
+        return text.cast(pl.Float64)
     is_nested = invalid is not None and invalid.sum() > len(text) - text.null_count()
     return pl.Series([[]] * len(column), dtype=pl.List(pl.Null)) if is_nested else text
