@@ -25,7 +25,7 @@ from tests.broker import Broker, Kafka
 BASE = Workload()
 SHORT = Workload(rows=400_000)
 
-# Each variation has a name for --only, a title and a workload.
+# Each variation has a name for --only, a title, and a workload or a task.
 ANYWHERE = [
     ("5", "5 features", Workload(features=5)),
     ("123", "123 features", Workload(rows=100_000, features=123, reference_rows=50_000)),
@@ -44,12 +44,13 @@ ON_KAFKA = [
     ("protobuf", "Protobuf", replace(SHORT, encoding="protobuf")),
 ]
 TASKS = [
-    ("fit", "`fit` on 100,000 rows"),
-    ("csv", "CSV"),
-    ("topic", "Topic replay"),
-    ("api", "Python API, to a frame"),
-    ("report", "With the report"),
+    ("fit", "`fit` on 100,000 rows", "fit"),
+    ("csv", "CSV", "csv"),
+    ("topic", "Topic replay", "topic"),
+    ("api", "Python API, to a frame", "api"),
+    ("report", "With the report", "report"),
 ]
+NAMES = [name for name, _, _ in ANYWHERE + ON_KAFKA + TASKS]
 
 
 class Benchmark(ExitStack):
@@ -58,7 +59,7 @@ class Benchmark(ExitStack):
     def __init__(self, options):
         super().__init__()
         self.runs, self.scale = (1, 0.2) if options.quick else (options.runs, 1)
-        self.only, self.alone = options.only, options.alone
+        self.only, self.alone = options.only or NAMES, options.alone
 
     def kafka(self):
         with self.stage(BASE) as stage:
@@ -83,11 +84,13 @@ class Benchmark(ExitStack):
 
     def table_variations(self):
         header("From a table", *_OURS, "NannyML CPU", "÷ ours")
-        jobs = [(title, workload, "parquet") for title, workload in self.chosen(ANYWHERE)]
-        jobs += [(title, BASE, task) for task, title in TASKS if self.wants(task)]
-        for title, workload, task in jobs:
+        contenders = self.field(BACKTEST, NANNYML)
+        for title, workload in self.chosen(ANYWHERE):
             with self.stage(workload) as stage:
-                _compare(title, tables.race(stage, self.field(BACKTEST, NANNYML), self.runs, task))
+                _compare(title, tables.race(stage, contenders, self.runs))
+        with self.stage(BASE) as stage:
+            for title, task in self.chosen(TASKS):
+                _compare(title, tables.race(stage, contenders, self.runs, task))
 
     def growth(self):
         header("Ten times the rows", "Rows", "Time ×", "Peak MB", "Peak MB at 10×")
@@ -137,11 +140,8 @@ class Benchmark(ExitStack):
     def field(self, ours, *peers):
         return [ours] if self.alone else [ours, *peers]
 
-    def wants(self, name):
-        return not self.only or name in self.only
-
     def chosen(self, variations):
-        return [(title, workload) for name, title, workload in variations if self.wants(name)]
+        return [(title, what) for name, title, what in variations if name in self.only]
 
     def stage(self, workload, scale=None):
         return Stage(workload.scaled(scale or self.scale), self.broker)
@@ -203,10 +203,9 @@ def row(*cells):
 
 
 def main():
-    names = [name for name, *_ in ANYWHERE + ON_KAFKA + TASKS]
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; default all")
-    parser.add_argument("--only", nargs="+", choices=names, help="these rows of the variations")
+    parser.add_argument("--only", nargs="+", choices=NAMES, help="these rows of the variations")
     parser.add_argument("--runs", type=int, default=3, help="runs of each contender; default 3")
     parser.add_argument("--quick", action="store_true", help="one run on a fifth of the rows")
     parser.add_argument("--alone", action="store_true", help="leave out the peers")

@@ -13,14 +13,15 @@ import numpy as np
 import polars as pl
 import yaml
 
-from benchmarks.speed.registry import FRAME, serve_schema
 from benchmarks.speed.schemas import avro_schema, message_class
 from streamdrift.windows.watermark import MAX_QUORUM
 from tests.broker import unique
 from tests.commands import streamdrift
+from tests.registry import Registry
 
 START = 1_767_225_600_000  # 2026-01-01, in milliseconds.
 WINDOW_MS = 60_000
+FRAME = b"\0\0\0\0\1"  # What a message starts with if its schema is the registry's first.
 CATEGORIES = (3, 8, 20, 50)
 
 
@@ -121,7 +122,7 @@ class Stage(ExitStack):
             "segment_by": workload.categorical[1] if workload.segments else None,
         }
         if topic and workload.encoding in ("avro", "protobuf"):
-            source["registry"] = {"url": self._registry}
+            source["registry"] = {"url": self._registry.url}
         settings = {
             "name": name,
             "reference": "bench.reference",
@@ -195,7 +196,9 @@ class Stage(ExitStack):
         schema = json.dumps(self._schema)
         if self.workload.encoding == "protobuf":
             schema = b64encode(message_class(self._schema).DESCRIPTOR.file.serialized_pb).decode()
-        return self.enter_context(serve_schema(self.folder, self.workload.encoding.upper(), schema))
+        registry = self.enter_context(Registry())
+        registry.register("bench", {"schemaType": self.workload.encoding.upper(), "schema": schema})
+        return registry
 
     def _delete_topics(self):
         if self.topics:

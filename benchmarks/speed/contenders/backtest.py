@@ -1,21 +1,28 @@
 """streamdrift's commands and Python API, in a process that has finished its imports."""
 
-import polars as pl
+import sys
 
 import streamdrift
 from benchmarks.speed.contenders.harness import job, serve
-from streamdrift.cli import cli
+from streamdrift.cli import main
 
 
 def command(*arguments, rows=job.rows):
     def run():
-        cli(list(arguments), standalone_mode=False)
+        sys.argv[1:] = arguments
+        try:
+            main()
+        except SystemExit as end:
+            if end.code:
+                raise
         return rows
 
     return run
 
 
 def notebook():
+    import polars as pl
+
     frame = pl.read_parquet(job.analysis)
     monitor = streamdrift.load(job.monitor)
 
