@@ -1,7 +1,6 @@
 """The cost of the notebook API and of a large report: `python -m benchmarks.report`."""
 
 import shutil
-import statistics
 import tempfile
 import time
 from dataclasses import replace
@@ -9,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import psutil
 from playwright.sync_api import sync_playwright
 
 import streamdrift
 from streamdrift.records.events import Window
-from streamdrift.records.measures import Feature
+from streamdrift.records.measures import Feature, Metrics, Performance, Shift
 from streamdrift.report import Timeline, write_report
 
 
@@ -43,6 +43,8 @@ def noisy_timeline(features, windows):
                 findings=drifted.findings * drifts,
                 reconstruction_error=error,
                 features=measured,
+                shift=Shift(*random.normal(0.1, 0.01, 3).tolist()),
+                performance=Performance(Metrics(*random.normal(0.8, 0.02, 5).tolist())),
             )
         )
     return timeline
@@ -65,18 +67,25 @@ def notebook(rows, window):
     return fit, judge, cpu(backtest.to_df)[1], cpu(backtest.plot)[1]
 
 
+def browser_cpu():
+    return sum(sum(each.cpu_times()[:2]) for each in psutil.Process().children(recursive=True))
+
+
 def seconds_until_usable(path):
-    """From asking for the file until every figure is drawn and a click has been answered."""
+    """From asking for the file until every figure is drawn and a click has been answered.
+
+    Returns the time by the clock, and the CPU time of all the browser's processes.
+    """
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_context(offline=True).new_page()
-        began = time.perf_counter()
+        began = time.perf_counter(), browser_cpu()
         page.goto(path.as_uri())
         page.wait_for_selector("body[data-ready]")
         name = page.text_content("#window-name")
         page.dispatch_event("#next", "click")
         page.locator("#window-name", has_not_text=name).wait_for()
-        return time.perf_counter() - began
+        return time.perf_counter() - began[0], browser_cpu() - began[1]
 
 
 def main():
@@ -87,10 +96,11 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "report.html")
         _, writing = cpu(write_report, noisy_timeline(100, 10_000), path)
-        usable = statistics.median(seconds_until_usable(path) for _ in range(5))
+        clock, busy = np.median([seconds_until_usable(path) for _ in range(5)], axis=0)
         size = path.stat().st_size / 1e6
     print(
-        f"10,000 windows × 100 features: {size:.1f} MB in {writing:.1f} s, usable in {usable:.1f} s"
+        f"10,000 windows × 100 features: {size:.1f} MB in {writing:.1f} s, "
+        f"usable in {clock:.1f} s ({busy:.1f} s of CPU)"
     )
 
 

@@ -8,6 +8,7 @@ from streamdrift.errors import InputError
 from streamdrift.records.events import Alert, Result, Window, to_datetime, to_microseconds
 from streamdrift.replay.faults import Fault, Injector
 from streamdrift.report import wording
+from streamdrift.report.recap import moved
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Umpire:
     def add(self, event: Result | Alert) -> None:
         trial, number = self._trial, self._number(event.window)
         within = number in self._injector.windows
-        named = any(self._names.intersection(each.features) for each in event.findings)
+        named = not self._names.isdisjoint(moved(event.findings))
         if isinstance(event, Result):
             flags = named or any(event.features[name].alert for name in self._names)
             self._judge(event.window, within, flags and event.status == "drift")

@@ -45,7 +45,7 @@ class Listing:
             error, shift = ReconstructionError(), Shift()
         names = moved(result.findings)
         measures = (
-            "" if error.value is None else f"{error.value:#.4g}{'*' if error.alert else ' '}",
+            "" if error.value is None else f"{error.value:.3f}{'*' if error.alert else ' '}",
             "" if shift.magnitude is None else f"{shift.magnitude:.1%}",
             "" if shift.directional_effect is None else f"{shift.directional_effect:+z.1%}",
             printable(", ".join(names[:3]) + f" +{len(names) - 3}" * (len(names) > 3)),
