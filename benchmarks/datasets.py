@@ -15,10 +15,8 @@ from streamdrift.windows.cutting import group, number
 
 def read(folder, name):
     """Return a data set's reference period and analysis period."""
-    return [
-        pl.read_csv(folder / name / f"{period}.csv.gz", try_parse_dates=True, infer_schema_length=None)
-        for period in ("reference", "analysis")
-    ]
+    paths = (folder / name / f"{period}.csv.gz" for period in ("reference", "analysis"))
+    return [pl.read_csv(path, schema_overrides={"timestamp": pl.Datetime}) for path in paths]
 
 
 @dataclass(frozen=True)
@@ -65,3 +63,23 @@ class Dataset:
             for window, rows in group(windows)
         )
         return [each for each in assessments if each.status != "insufficient_data"]
+
+
+def datasaurus(folder):
+    """Return the dino's reference as a table, and the later rows of each shape."""
+    reference, analysis = read(folder, "datasaurus")
+    shapes = analysis.partition_by("shape", as_dict=True)
+    tables = {name: frame.select("x", "y").to_numpy().T for (name,), frame in shapes.items()}
+    return reference.select("x", "y").to_numpy().T, tables
+
+
+# Ways to cut each data set that leave 30 windows or more for half of it.
+HELD_OUT = (
+    ("census", {"rows": 1_000}),
+    ("census", {"rows": 4_000}),
+    ("flights", {"rows": 1_000}),
+    ("flights", {"every": "3h"}),
+    ("flights", {"every": "1d"}),
+    ("bike_sharing", {"rows": 240}),
+    ("bike_sharing", {"every": "7d"}),
+)

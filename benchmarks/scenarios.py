@@ -166,3 +166,20 @@ SCENARIOS = (
         partial=True,
     ),
 )
+
+
+def age_and_income(rng, rows, correlation):
+    """Two standard normals. Turning the correlation round leaves each as it was."""
+    return rng.multivariate_normal([0, 0], [[1, correlation], [correlation, 1]], rows).T
+
+
+def with_gaps(rng, table, features, rate=0.2):
+    """Blank some features at random."""
+    table[features] = np.where(rng.random(table[features].shape) < rate, np.nan, table[features])
+    return table
+
+
+def rank_matched(table, like):
+    """Give each feature the distribution that it has in another table, keeping its ranks."""
+    ranks = table.argsort(axis=1).argsort(axis=1) * like.shape[1] // table.shape[1]
+    return np.take_along_axis(np.sort(like, axis=1), ranks, axis=1)

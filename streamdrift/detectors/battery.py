@@ -97,7 +97,7 @@ class Examiner:
         }
         rates["noise"] *= 2  # Only a rise counts.
         z = np.repeat([critical(each, baseline.scatter) for each in rates.values()], battery.sizes)
-        lumpy = np.repeat([kind not in ("location", "linear") for kind in rates], battery.sizes)
+        lumpy = np.repeat([kind != "location" for kind in rates], battery.sizes)
         self._rule = Rule(baseline.tests, z, thresholds.effect_floor, lumpy)
         self._gross = np.full(len(z), np.inf)
         self._gross[battery.at["share"]][battery.shares.foreign] = _GROSS_FOREIGN_SHARE

@@ -93,8 +93,10 @@ class Reconstruction:
 
     def learn(self, specimen: Specimen) -> Tests:
         errors = specimen.errors[self.row, None]
-        # The folds of a cross-fit share rows, which leaves their mean about half as certain.
-        return Tests(*moments(errors - errors.mean()), np.array([errors.size / 2]))
+        # The folds of a cross-fit share rows, which leaves their mean about half as certain. They
+        # also fit worse than all the rows do, which shows when features rival rows in number.
+        doubt = 2 / errors.size + (0.15 * len(specimen.scores) / errors.size) ** 2
+        return Tests(*moments(errors - errors.mean()), np.array([1 / doubt]))
 
 
 class Noise(Reconstruction):

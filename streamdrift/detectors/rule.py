@@ -53,6 +53,8 @@ BUDGET: dict[Kind, float] = {
 # window of the reference, but for one in so many, which is taken for a fault.
 _HEADROOM = 1.25
 _WINDOWS_A_FAULT = 500
+# A short reference has probably met none of them, so the fewer its windows, the more is added.
+_UNSEEN_WINDOWS = 12
 
 # The effect floor is a share of a score's deviation, taken to be at least this.
 _LEAST_DEVIATION = 0.1
@@ -84,7 +86,7 @@ class Scatter:
         clustering = dispersion(residuals, rows, tests.variance)[1]
         luck = Rule(tests, 3.0, 0).limits(rows)
         reach = worst(np.abs(residuals) - luck)
-        return cls(clustering * (1 + 1 / len(rows)), reach, len(rows))
+        return cls(clustering * (1 + _UNSEEN_WINDOWS / len(rows)), reach, len(rows))
 
     def at_least(self, other: Self | None) -> Self:
         if other is None:

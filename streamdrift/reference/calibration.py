@@ -60,6 +60,26 @@ def allow_for_seasons(
     return replace(baseline, seasons=seasons), course
 
 
+def allow_for_length(battery: Battery, baseline: Baseline) -> Baseline:
+    """Widen a baseline for longer windows.
+
+    What varied between the fitted windows varies within these. That moves their spreads and
+    correlations towards those of the whole reference, and in part of a cycle somewhat beyond.
+    """
+    if baseline.scatter is None:
+        return baseline
+    gaps = 2 * np.abs(battery.measure(baseline.sketch)[0] - baseline.means)
+    gaps[battery.at["linear"].start :] = 0  # The sketch's errors are in sample, and no guide.
+
+    def widen(scatter: Scatter) -> Scatter:
+        return replace(scatter, reach=scatter.reach + gaps)
+
+    seasons = baseline.seasons and replace(
+        baseline.seasons, scatter=widen(baseline.seasons.scatter)
+    )
+    return replace(baseline, scatter=widen(baseline.scatter), seasons=seasons)
+
+
 def _clustered(course: Course, tests: Tests) -> bool:
     """Say whether windows differ by more than the sampling of their rows explains."""
     ratios = dispersion(course.residuals, course.rows, tests.variance)[0]
@@ -77,9 +97,10 @@ def _clustered(course: Course, tests: Tests) -> bool:
 def _scatter(battery: Battery, course: Course, tests: Tests) -> Scatter:
     scatter = Scatter.fit(course.residuals, course.rows, tests)
     # A rare value shows little of how it clusters, so it gets at least its feature's average.
-    shares = battery.at["share"]
-    features, varying = battery.features[0, shares], tests.variance[shares] > 0
-    between = scatter.between[shares]
-    average = np.bincount(features, between * varying) / np.bincount(features, varying).clip(1)
-    np.maximum(between, average[features], out=between)
+    for at in (battery.at["share"], battery.at["correlation"]):
+        features, between = battery.features[:, at], scatter.between[at]
+        varying = np.tile(tests.variance[at] > 0, 2)
+        sums = np.bincount(features.ravel(), np.tile(between, 2) * varying)
+        average = sums / np.bincount(features.ravel(), varying).clip(1)
+        np.maximum(between, average[features].mean(axis=0), out=between)
     return scatter

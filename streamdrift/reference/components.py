@@ -116,7 +116,9 @@ def normal_scores(counts: Ints, numeric: int) -> Singles:
     midranks = np.empty_like(shares)
     np.put_along_axis(midranks, order, ranked.cumsum(axis=1) - ranked / 2, axis=1)
 
-    scores = special.ndtri(midranks.clip(0, 1)).clip(-LARGEST_SCORE, LARGEST_SCORE)
+    # A value beyond a small reference's range scores as its extreme does.
+    least = 0.5 / counts[0].sum()
+    scores = special.ndtri(midranks.clip(least, 1 - least)).clip(-LARGEST_SCORE, LARGEST_SCORE)
     scores -= (scores * shares).sum(axis=1, keepdims=True)
     normal = np.zeros((len(counts), BINS), np.float32)
     normal[:, :MISSING] = on_grid(scores.clip(-LARGEST_SCORE, LARGEST_SCORE), SCORE_GRID)

@@ -28,7 +28,7 @@ from streamdrift.reference.history import fit_bands, record_history
 from streamdrift.reference.parts import SAMPLES, Part, choose_rows
 from streamdrift.reference.periods import Periods
 from streamdrift.reference.portrait import Concepts
-from streamdrift.reference.reference import Brief, Reference, Source, Yardstick
+from streamdrift.reference.reference import Reference, Scales, Source, Yardstick
 from streamdrift.reference.validation import validate
 from streamdrift.reference.yardsticks import Segment, Surveyor
 from streamdrift.sketches.bins import BINS
@@ -43,8 +43,8 @@ FEWEST_SEGMENT_ROWS = 200
 _MOST_SEGMENT_FEATURES = 4_000  # Segments times features, which bounds a summary's size.
 _MOST_SEGMENT_PAIRS = 1_024
 _MOST_WINDOWS = 2_000
-_BRIEF_RUNS = 100
-_BRIEF_PARTS = 24  # A brief run is to a window as an hour is to a day.
+_MOST_RUNS = 100
+_RUNS_A_WINDOW = 24  # Shorter windows are provided for down to an hour in a day.
 
 
 def fit(monitor: Monitor, batch: Batch) -> Reference:
@@ -82,7 +82,7 @@ def fit(monitor: Monitor, batch: Batch) -> Reference:
         encoder=encoder,
         totals=totals,
         yardstick=yardstick,
-        brief=_fit_brief(monitor.window, batch, windows, surveyor, yardstick),
+        scales=_fit_scales(monitor.window, batch, windows, surveyor, yardstick),
         bands=bands,
         sample=sample,
         sample_concept=None if probability is None else probability[sampled].astype(np.float32),
@@ -107,7 +107,8 @@ def _arrange(window: Windowing, batch: Batch) -> Batch:
         return replace(batch, place=np.arange(len(batch)))
     if (batch.time[1:] > batch.time[:-1]).all():
         return batch
-    # Values order the rows of one instant, so that the order in which they were read is lost.
+    # The order in which the rows of one instant were read must not matter. Their values give them
+    # another, which is then shuffled, or runs of rows would seem to cluster.
     extras = (batch.score, batch.prediction, batch.label, batch.segment)
     columns = [
         batch.time,
@@ -116,7 +117,9 @@ def _arrange(window: Windowing, batch: Batch) -> Batch:
         *(c for c in extras if c is not None),
     ]
     frame = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
-    return batch[frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy()]
+    ordered = frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy()
+    shuffled = np.random.default_rng(0).permutation(ordered)
+    return batch[shuffled[batch.time[shuffled].argsort(kind="stable")]]
 
 
 def _fit_segments(
@@ -140,19 +143,19 @@ def _fit_segments(
     return segmentation, segments
 
 
-def _fit_brief(
+def _fit_scales(
     window: Windowing, batch: Batch, windows: Periods | None, surveyor: Surveyor, usual: Yardstick
-) -> Brief | None:
+) -> Scales | None:
     if windows is None:
         return None
     rows, every = int(np.median(windows.rows)), window.every
     if every is None and batch.time is not None:
         every = int(np.ptp(batch.time)) * rows // len(batch)
-    run = max(rows // _BRIEF_PARTS, 2 * FEWEST_ROWS)
-    if rows <= run:
-        return None
-    runs = Periods.even(len(batch), len(batch) // run)
-    return Brief(rows, every, surveyor.widen(usual, runs, _BRIEF_RUNS)[0])
+    run, shorter = max(rows // _RUNS_A_WINDOW, 2 * FEWEST_ROWS), usual
+    if run < rows:
+        runs = Periods.even(len(batch), len(batch) // run)
+        shorter = surveyor.widen(usual, runs, _MOST_RUNS)[0]
+    return Scales(window.rows or rows, every, shorter, surveyor.lengthen(usual))
 
 
 def _apply(

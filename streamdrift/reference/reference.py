@@ -67,20 +67,23 @@ class Yardstick:
 
 
 @dataclass(frozen=True)
-class Brief:
-    """For windows shorter than the reference was fitted on, whose size `rows` and `every` give.
+class Scales:
+    """Yardsticks for other windows than the fitted ones, whose size `rows` and `every` give.
 
-    An hour may differ from the next far more than a day does. This yardstick comes from short runs
-    of rows, and so is safe without a refit, though blunter than one.
+    An hour may differ from the next far more than a day does, and a day holds more variety than an
+    hour. These allow for that, and so are safe without a refit, though blunter than one.
     """
 
     rows: int
     every: int | None
-    yardstick: Yardstick
+    shorter: Yardstick
+    longer: Yardstick
 
-    def suits(self, window: Windowing) -> bool:
+    def choose(self, window: Windowing) -> Yardstick | None:
         size, fitted = (window.rows, self.rows) if window.rows else (window.every, self.every)
-        return bool(size and fitted and size < 0.75 * fitted)
+        if not size or not fitted or 0.8 < size / fitted < 1.25:
+            return None
+        return self.shorter if size < fitted else self.longer
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,7 @@ class Reference:
     encoder: Encoder
     totals: Totals
     yardstick: Yardstick
-    brief: Brief | None
+    scales: Scales | None
     bands: Bands
     sample: Bins
     """The bin indexes of some rows, in random order."""
@@ -139,7 +142,7 @@ class Reference:
                 )
 
     def yardstick_for(self, window: Windowing) -> Yardstick:
-        return self.brief.yardstick if self.brief and self.brief.suits(window) else self.yardstick
+        return (self.scales and self.scales.choose(window)) or self.yardstick
 
     def summarize(self, batch: Batch) -> Summary:
         return self.encoder.summarize(batch, self.hash)

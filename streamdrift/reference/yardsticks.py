@@ -1,12 +1,14 @@
 """Fitting yardsticks: the baselines of the whole, of its segments and of its pairs' tables."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from streamdrift.detectors.shift import ShiftMeter
 from streamdrift.detectors.tables import Grid, Tables
 from streamdrift.detectors.witnesses import Rows
 from streamdrift.records.batch import Ints
-from streamdrift.reference.calibration import Course
+from streamdrift.reference.calibration import Course, allow_for_length
 from streamdrift.reference.geometry import correlations
 from streamdrift.reference.parts import Part, choose_rows
 from streamdrift.reference.periods import Periods
@@ -52,6 +54,14 @@ class Surveyor:
             windows = [self._whole.bins[:, periods[at]] for at in periods.spread(most)]
             tables, magnitude = tables.allow_for(map(_sampled, windows)), self._magnitude(windows)
         return Yardstick(whole, tuple(segments), tables, magnitude), course
+
+    def lengthen(self, yardstick: Yardstick) -> Yardstick:
+        segments = tuple(
+            segment and baseline and allow_for_length(segment[0].battery, baseline)
+            for segment, baseline in zip(self._segments, yardstick.segments, strict=True)
+        )
+        whole = allow_for_length(self._whole.battery, yardstick.whole)
+        return replace(yardstick, whole=whole, segments=segments)
 
     def _magnitude(self, windows: list[Bins]) -> float:
         """Return a magnitude that few of the reference's own windows exceed."""
