@@ -1,15 +1,24 @@
 import logging
 import signal
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from streamdrift.cli.options import Command
 from streamdrift.cli.terminal import say
 
 if TYPE_CHECKING:
     from streamdrift.config import Monitor
+
+
+def _destination(kind: str, text: str) -> Callable[[Command], Command]:
+    variable = f"STREAMDRIFT_{kind.upper()}"
+    return click.option(
+        f"--{kind}", metavar="URL", multiple=True, envvar=variable, show_envvar=True, help=text
+    )
 
 
 @click.command("alerts")
@@ -17,30 +26,9 @@ if TYPE_CHECKING:
 @click.option("--json", "as_json", is_flag=True, help="Print each alert as a line of JSON.")
 @click.option("--new", "only_new", is_flag=True, help="Leave out the alerts already on the topic.")
 @click.option("--follow/--no-follow", default=True, help="Wait for more alerts (default), or exit.")
-@click.option(
-    "--webhook",
-    metavar="URL",
-    multiple=True,
-    envvar="STREAMDRIFT_WEBHOOK",
-    show_envvar=True,
-    help="POST each alert here as JSON.",
-)
-@click.option(
-    "--slack",
-    metavar="URL",
-    multiple=True,
-    envvar="STREAMDRIFT_SLACK",
-    show_envvar=True,
-    help="Post each alert to this Slack incoming webhook.",
-)
-@click.option(
-    "--alertmanager",
-    metavar="URL",
-    multiple=True,
-    envvar="STREAMDRIFT_ALERTMANAGER",
-    show_envvar=True,
-    help="Keep the Alertmanager at this address up to date.",
-)
+@_destination("webhook", "POST each alert here as JSON.")
+@_destination("slack", "Post each alert to this Slack incoming webhook.")
+@_destination("alertmanager", "Keep the Alertmanager at this address up to date.")
 @click.option(
     "--header",
     metavar="'NAME: VALUE'",

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from streamdrift.cli.terminal import progress_bar, say
+from streamdrift.cli.terminal import progress_bar, say, say_reasons
 
 
 @click.command("send")
@@ -51,7 +51,8 @@ def command(monitor_file: Path, data: tuple[Path, ...], partitions: int | None, 
         sender.flush()
     say(f"Sent {sender.sent:,} events to {sender.topic}.")
     if forecast.rejected:
-        say(f"A worker will reject {forecast.rejected:,} of them. First: {forecast.first_reason}")
+        say(f"A worker will reject {forecast.rejected:,} of them:")
+        say_reasons(forecast.reasons.counts)
     if forecast.out_of_order:
         say(
             f"The data is not in time order, so a worker will turn away {forecast.out_of_order:,} "

@@ -23,6 +23,9 @@ _PATIENCE = 60.0  # Seconds without progress: long enough for a broker to restar
 # record proves nothing: it may come from a stray clock.
 _WELL_PAST = 50_000
 
+# The client reports these and reads on, past the records that it could not make out.
+_UNREADABLE = (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
+
 # The timestamps that stand for a partition's two ends in Kafka's ListOffsets request.
 EARLIEST = -2
 LATEST = -1
@@ -116,6 +119,11 @@ class Scan:
             raise StreamdriftError(
                 f"Cannot {self._doing}: retention deleted records before they were read. "
                 "Try again, or start later in the topic."
+            )
+        if error.code() in _UNREADABLE:
+            raise StreamdriftError(
+                f"Cannot {self._doing}: {error.str()}. Partition {notice.partition()} holds a "
+                "damaged batch, so start later in the topic."
             )
         self._cluster.check_reading(error, self._doing)
         return error.code() == KafkaError._PARTITION_EOF

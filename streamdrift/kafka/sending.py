@@ -11,6 +11,7 @@ from streamdrift.decoding import Decoder
 from streamdrift.errors import ConfigError
 from streamdrift.kafka.clients import Cluster
 from streamdrift.kafka.topics import create_topic, input_topic
+from streamdrift.records.reasons import Reasons
 from streamdrift.windows.cutting import check_partitions
 from streamdrift.windows.watermark import BEFORE_ALL, Fate, Watermark
 
@@ -88,13 +89,12 @@ class Forecast:
         self._seen = 0
         self.out_of_order = 0
         self.rejected = 0
-        self.first_reason: str | None = None
+        self.reasons = Reasons()
 
     def observe(self, events: Sequence[bytes]) -> None:
         decoded = self._decoder.decode(list(events), np.zeros(len(events), np.int64))
         self.rejected += len(decoded.rejected)
-        if decoded.rejected and self.first_reason is None:
-            self.first_reason = decoded.rejected[0][1]
+        self.reasons.add(reason for _, reason in decoded.rejected)
         if self._watermarks and (times := decoded.batch.time) is not None:
             partitions = (self._seen + decoded.origin) % len(self._watermarks)
             for number, watermark in enumerate(self._watermarks):

@@ -1,3 +1,4 @@
+import random
 from collections import Counter, defaultdict
 
 import pytest
@@ -16,10 +17,10 @@ def numbers(*bounds):
     return [b"%d" % number for number in range(*bounds)]
 
 
-def read_all(source):
+def read_all(source, items=None):
     """Return each partition's values, having checked that each finishes once, with its last."""
     found, finishes = defaultdict(list), Counter()
-    for partition, values, _, finished in source:
+    for partition, values, _, finished in items or source:
         assert not finishes[partition]
         found[partition] += values
         finishes[partition] += finished
@@ -79,6 +80,30 @@ def test_a_paused_partition_waits_and_loses_nothing(kafka):
                 order.append(partition)
     assert found == {0: numbers(70_000), 1: numbers(70_000)}
     assert order == [order[0], 1 - order[0], order[0]]
+
+
+def test_pausing_and_resuming_at_random_neither_loses_nor_repeats(kafka):
+    topic, chance = kafka.create_topic(partitions=3), random.Random(0)
+    for partition in range(3):
+        kafka.produce(topic, numbers(40_000), partition=partition)
+
+    def fitfully(source):
+        for item in source:
+            yield item
+            chance.choice([source.pause, source.resume])([chance.randrange(3)])
+
+    with TopicRange(monitor_on(kafka, topic)) as source:
+        assert read_all(source, fitfully(source)) == dict.fromkeys(range(3), numbers(40_000))
+
+
+def test_reading_stops_once_a_partition_is_well_past_the_range(kafka):
+    topic = kafka.create_topic(config={"retention.ms": "-1"})
+    kafka.produce(topic, [b"within"], timestamp=1_000)
+    kafka.produce(topic, numbers(100_000), timestamp=900_000)
+    with TopicRange(monitor_on(kafka, topic, timestamp=None), None, 2_000_000) as source:
+        (values,) = read_all(source).values()
+    assert values[0] == b"within"
+    assert len(values) < 70_000
 
 
 def test_reading_leaves_no_consumer_group(kafka):

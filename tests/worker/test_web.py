@@ -1,14 +1,20 @@
 """What a running worker shows the outside: its web views, and the form of its output."""
 
+import asyncio
 import json
+import time
 from contextlib import closing, suppress
 from http.client import HTTPConnection
 from types import SimpleNamespace
 
+import faust
 import pytest
+from aiohttp.test_utils import TestClient, TestServer
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamdrift.records.events import Alert, Result
+from streamdrift.worker.status import MonitorStatus
+from streamdrift.worker.web import mount
 from tests import schemas
 from tests.broker import free_port
 from tests.demo.loans import loans_monitor, rising_incomes, running_worker
@@ -83,3 +89,20 @@ def test_on_loopback_it_answers_only_to_local_names(worker):
 def test_output_follows_the_published_schemas(kafka, worker, kind, role):
     for message in eventually(lambda: kafka.read(worker.monitor.topic(role))):
         schemas.validate(kind, message.value())
+
+
+def test_the_checks_name_a_monitor_that_is_restoring_or_stuck():
+    def status(name, **state):
+        return MonitorStatus(SimpleNamespace(name=name), None, **state)
+
+    async def failing(path):
+        app = faust.App("test", broker="confluent://unused")
+        stuck = status("stuck", ready=True, beat=time.monotonic() - 600)
+        mount(app, [status("well", ready=True), status("restoring"), stuck])
+        async with TestClient(TestServer(await app.web.wsgi())) as client:
+            response = await client.get(path)
+            assert response.status == 503
+            return [name for name, ok in (await response.json())["monitors"].items() if not ok]
+
+    assert asyncio.run(failing("/healthz")) == ["stuck"]
+    assert asyncio.run(failing("/readyz")) == ["restoring", "stuck"]
