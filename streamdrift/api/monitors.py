@@ -89,6 +89,10 @@ class FittedMonitor:
                 f"{path} exists, and holds other settings or comments. Remove it or choose "
                 "another name. `save()` without a path writes the reference alone."
             )
+        if reference.exists() and not path.exists():
+            raise ConfigError(
+                f"{reference} exists, and may be another monitor's. Choose another name."
+            )
         self.reference.save(reference)
         path.write_bytes(text.encode())
         return reference
@@ -120,6 +124,8 @@ def fit(
     `streamdrift init` would. `settings` holds any other keys, in the shape of a monitor file.
     Nothing is written until `save`.
     """
+    if data is None and monitor_file is None and not settings:
+        raise ConfigError("Give `fit` some data: a frame, a path or a list of paths.")
     if any(path.suffix.lower() in _YAML for path in _paths(data)):
         raise ConfigError(f"The data comes first: fit(data, {str(data)!r}).")
     keywords: dict[str, dict[str, Any]] = {
@@ -180,9 +186,8 @@ def _names(names: Iterable[str] | None) -> list[str] | None:
 def _paths(data: Data) -> list[Path]:
     if isinstance(data, str | os.PathLike):
         return [Path(data)]
-    return (
-        [path for each in data for path in _paths(each)] if isinstance(data, list | tuple) else []
-    )
+    several = data if isinstance(data, list | tuple) else ()
+    return [path for each in several for path in _paths(each)]
 
 
 def _source(

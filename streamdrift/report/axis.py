@@ -11,13 +11,14 @@ from streamdrift.report import style
 
 # A figure is about a thousand pixels wide, so more columns or marks than this would overlap.
 _COLUMNS = 360
-_CROWDED = 4
-_FEW = 6
+_CROWDED = 4  # Windows to a column.
+_FEW = 6  # Columns.
 
 # Windows further from the bulk of the rows than this many times its span are strays.
 _STRAY = 3
-_BULK = (0.05, 0.95)
 _SHORTEST_BULK = 50
+# Strays hold a twentieth of the rows at most, or a fifth if they are only a few windows.
+_FEW_STRAYS = 3
 
 # By the milliseconds between ticks. Plotly's own formats repeat the year, which a phone cannot fit.
 _TICK_FORMATS = [
@@ -98,7 +99,10 @@ class Axis:
     def _near_the_bulk(self, rows: list[int]) -> Ints:
         if not rows:
             return np.empty(0, np.int64)
-        weights = np.add(rows, 1)
-        low, high = np.quantile(self.x, _BULK, weights=weights, method="inverted_cdf")
-        reach = _STRAY * max(high - low, _SHORTEST_BULK * self.width)
-        return np.flatnonzero((self.x >= low - reach) & (self.x <= high + reach))
+        for bulk in ((0.2, 0.8), (0.05, 0.95)):
+            low, high = np.quantile(self.x, bulk, weights=np.add(rows, 1), method="inverted_cdf")
+            reach = _STRAY * max(high - low, _SHORTEST_BULK * self.width)
+            near = np.flatnonzero((self.x >= low - reach) & (self.x <= high + reach))
+            if len(rows) - len(near) <= _FEW_STRAYS:
+                break
+        return near

@@ -20,6 +20,7 @@ Tone = Literal["calm", "alarm", "watch", "unknown"]
 _LEADING_INCIDENTS = 5
 _MOST_INCIDENTS = 300
 _STRIP_CELLS = 120
+# A later window is worth a mention at this multiple of the first one's magnitude.
 _WORSE = 1.25
 
 
@@ -80,12 +81,12 @@ class Story:
             incidents.sort(key=lambda each: each.resolved is None)
             incidents.reverse()
         chapters = [self._chapter(each) for each in incidents]
-        by_weight = range(len(chapters))
-        ranks = by_weight if live else sorted(by_weight, key=lambda at: _weight(chapters[at]))
+        ranks = list(range(len(chapters)))
+        if not live:
+            ranks.sort(key=lambda at: _weight(chapters[at]))
         self.leading = [chapters[at] for at in sorted(ranks[:_LEADING_INCIDENTS])]
         self.others = [chapters[at] for at in sorted(ranks[_LEADING_INCIDENTS:_MOST_INCIDENTS])]
         self.untold = max(0, len(chapters) - _MOST_INCIDENTS)
-        self.chapters = self.leading + self.others
 
     @property
     def tone(self) -> Tone:

@@ -76,6 +76,8 @@ def test_the_command_line_uses_the_reference_saved_from_keywords(tmp_path, proje
 def test_saving_never_replaces_a_monitor_file_or_data(project, monitor):
     with pytest.raises(ConfigError, match="exists"):
         monitor.save(project / "monitor.yaml")
+    with pytest.raises(ConfigError, match="another monitor's"):
+        monitor.save(project / "loans.yaml")
     with pytest.raises(ConfigError, match="one of the inputs"):
         monitor.backtest(project / "analysis.parquet").export(project / "analysis.parquet")
     assert (project / "monitor.yaml").read_text() == loans.MONITOR

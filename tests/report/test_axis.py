@@ -27,3 +27,9 @@ def test_a_crowded_line_keeps_its_spikes_in_both_directions():
 def test_an_average_leaves_out_windows_without_a_value():
     values = np.tile([np.nan, 0.6, 0.8], 360)
     assert axis_of(1_080).average(values)[:3] == pytest.approx([np.nan, 0.7, np.nan], nan_ok=True)
+
+
+@pytest.mark.parametrize(("near", "far", "shown"), [(10, 1, 10), (200, 8, 200), (60, 10, 70)])
+def test_only_a_small_minority_of_far_windows_leaves_the_view(near, far, shown):
+    indexes = [*range(near), *range(100_000, 100_000 + far)]
+    assert len(Axis([Window(None, None, 100, index) for index in indexes]).shown) == shown
