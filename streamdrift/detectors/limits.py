@@ -35,6 +35,8 @@ _OF_WINDOWS = {
 }
 METRICS = (*_OF_ANY_FEATURE, *_OF_NUMBERS, *_OF_CATEGORIES, *_OF_WINDOWS)
 
+MOST_FINDINGS = 5  # For one limit. Every feature that breaks it still has its own `alert`.
+
 
 @dataclass(frozen=True)
 class _Check:
@@ -68,23 +70,24 @@ class Limits:
     """A monitor's limits. One that could never apply is refused when this is made."""
 
     def __init__(self, monitor: Monitor) -> None:
-        self._checks = [
-            check for limit in monitor.thresholds.limits for check in _checks(limit, monitor.input)
-        ]
+        self._checks = [list(_checks(limit, monitor.input)) for limit in monitor.thresholds.limits]
 
     def apply(self, assessment: Assessment) -> Assessment:
         """Add a finding for each broken limit. Any of them makes the window's status drift."""
         if assessment.status == "insufficient_data":
             return assessment
-        broken = [finding for check in self._checks if (finding := check.finding(assessment))]
-        if not broken:
+        broken = [
+            [finding for check in checks if (finding := check.finding(assessment))]
+            for checks in self._checks
+        ]
+        if not any(broken):
             return assessment
-        named = {name for finding in broken for name in finding.features}
+        named = {name for each in broken for finding in each for name in finding.features}
         features = {
             name: replace(feature, alert=True) if name in named else feature
             for name, feature in assessment.features.items()
         }
-        findings = [*assessment.findings, *broken]
+        findings = assessment.findings + [one for each in broken for one in each[:MOST_FINDINGS]]
         return replace(assessment, status="drift", features=features, findings=findings)
 
 

@@ -15,10 +15,11 @@ from scipy import special
 
 from streamdrift.config.monitor import Monitor
 from streamdrift.detectors.wander import estimate_wander
+from streamdrift.detectors.wording import change
 from streamdrift.records.batch import Floats
 from streamdrift.records.measures import Finding
 
-# A window's trend has a row per feature, with these columns.
+# The columns of a trend.
 SHIFT = 0  # The location score's mean less its expectation, in deviations of one row's score.
 ROWS = 1  # The rows in which the feature is not missing.
 MEAN = 2  # In the user's units. NaN for a category.
@@ -70,7 +71,7 @@ class SlowDrift:
         # A feature that is often missing is anchored on fewer rows than the reference has.
         present = rows.sum(axis=0)
         self._uncertainty = in_chart + (present.max() + 1) / (present + 1) / reference.rows
-        self._usual = np.nansum(means * rows, axis=0) / np.where(present, present, np.nan)
+        self._history = shifts, means, rows
         self._charts = [_chart(0.0) for _ in self._features]
         self._drifts: dict[int, _Drift] = {}
 
@@ -123,13 +124,20 @@ class SlowDrift:
         if feature >= self._numeric:
             return Finding("slow_drift", [name], f"the mix of {name} has drifted slowly")
         message = f"{name} has drifted slowly {'upward' if drift.sign > 0 else 'downward'}"
-        before, after = self._usual[feature], drift.means / max(drift.windows, 1)
-        # The chart follows ranks. Under heavy tails a mean can go the other way, and would mislead.
-        if drift.windows and drift.sign * (after - before) > 0:
-            digits = next((n for n in range(3, 15) if f"{before:.{n}g}" != f"{after:.{n}g}"), 15)
-            digits = max(digits, len(f"{abs(after):.0f}"))
-            message += f": mean {before:.{digits}g} → {after:.{digits}g}"
+        if drift.windows and (before := self._usual_mean(feature)) is not None:
+            after = drift.means / drift.windows
+            if drift.sign * (after - before) > 0:
+                message += f": mean {change(before, after)}"
         return Finding("slow_drift", [name], message)
+
+    def _usual_mean(self, feature: int) -> float | None:
+        """Return the reference's mean, unless seasons or heavy tails part it from the ranks."""
+        shifts, means, rows = (column[:, feature] for column in self._history)
+        shifts, means, rows = shifts[rows > 0], means[rows > 0], rows[rows > 0]
+        if len(rows) < 3 or not (shifts.std() and means.std()):
+            return None
+        tracks = np.corrcoef(shifts, means)[0, 1] > 0.7
+        return float(np.average(means, weights=rows)) if tracks else None
 
 
 def _chart(level: float) -> stats.EWMean:

@@ -79,3 +79,11 @@ def test_a_window_too_small_to_judge_breaks_no_limit():
 def test_a_limit_that_could_never_apply_is_refused(limit, source, message):
     with pytest.raises(ConfigError, match=message):
         limits(limit | {"above": 1}, **source)
+
+
+def test_a_limit_that_many_features_break_marks_them_all_and_words_a_few():
+    names = [f"x{at}" for at in range(50)]
+    wide = Assessment(status="ok", features=dict.fromkeys(names, Feature(psi=1.0)))
+    judged = limits({"metric": "psi", "above": 0.2}, numeric=names, categorical=[]).apply(wide)
+    assert len(judged.findings) == 5
+    assert all(feature.alert for feature in judged.features.values())

@@ -11,7 +11,7 @@ from streamdrift.detectors.slow import SlowDrift
 FEATURES, ROWS, HISTORY = 20, 2_000, 30
 
 
-def stream(seed, windows, rows=ROWS, wander=0.0, memory=0.0, history=HISTORY):
+def stream(seed, windows, rows=ROWS, wander=0.0, memory=0.0, history=HISTORY, season=0):
     """Return a way to make a detector, and the calm trends that follow its reference."""
     random = np.random.default_rng(seed)
     wandering = random.standard_normal((HISTORY + windows, FEATURES))
@@ -19,7 +19,8 @@ def stream(seed, windows, rows=ROWS, wander=0.0, memory=0.0, history=HISTORY):
         wandering[at] = memory * wandering[at - 1] + np.sqrt(1 - memory**2) * wandering[at]
     shifts = (wander * wandering + random.standard_normal(wandering.shape)) / np.sqrt(rows)
     shifts -= shifts[:HISTORY].mean(axis=0)
-    trends = np.stack([shifts, np.full_like(shifts, rows), 80 + 20 * shifts], axis=-1)
+    means = 80 + 20 * shifts + season * np.sin(np.arange(len(shifts)))[:, None]
+    trends = np.stack([shifts, np.full_like(shifts, rows), means], axis=-1)
     source = {"numeric": [f"x{j}" for j in range(FEATURES)]}
     monitor = Monitor(name="slow", input=source, window={"rows": rows})
     reference = SimpleNamespace(rows=HISTORY * rows, trends=trends[:history])
@@ -119,3 +120,9 @@ def test_a_step_of_four_hundredths_is_found_within_twelve_windows():
 def test_it_follows_the_judges_trends():
     held = list(SlowTrial(np.random.default_rng(0)).follow([0] * 20 + [0.05] * 30 + [0] * 10))
     assert not any(held[:20]) and all(held[40:50]) and not held[-1]
+
+
+def test_a_mean_that_follows_the_seasons_is_not_quoted():
+    new, trends = stream(0, 60, season=15)
+    (finding,) = follow(new(), shifted(trends, 0.05))[-1]
+    assert finding.message == "x0 has drifted slowly upward"
