@@ -11,7 +11,6 @@ from itertools import compress, pairwise, repeat
 from operator import is_
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from streamdrift.config.input import Input
@@ -37,12 +36,8 @@ class Decoder:
         self._piece = max(_FEWEST_PER_PIECE, _VALUES_PER_PIECE // len(input.paths))
         self._reader = MessageReader(input.registry)
         self._unwrapper = Unwrapper(input)
-        self._expect(example=None)
-
-    def _expect(self, example: Any) -> None:
-        self._has_example = example is not None
-        self._shape = Shape(self._input.paths, example)
-        self._parse_row = msgspec.json.Decoder(self._shape.row_type).decode
+        self._shape = Shape(input.paths)
+        self._has_example = False
 
     def decode(self, values: Sequence[bytes | None], times: Ints | None = None) -> Decoded:
         """Decode message values, of which None is a tombstone. Bad data is rejected, not raised.
@@ -99,27 +94,12 @@ class Decoder:
         """Parse each message as one bare row. Return the rows, and the places of those in doubt."""
         if self._input.rows or not self._telling:
             return [], range(len(texts))
-        if self._input.registry:
-            texts = self._reader.json_parts(texts)
-            if not any(texts):
-                return [], range(len(texts))
         if not self._has_example and texts:
             with suppress(Unreadable):
-                self._expect(json_text.parse(max(texts[:16], key=len)))
-        rows: list[Any] = []
-        parsed = map(self._parse_row, texts)
-        while len(rows) < len(texts):
-            try:
-                rows.extend(parsed)  # This keeps what came before an error, and resumes after it.
-            except json_text.PARSE_ERRORS:
-                rows.append(self._repaired(texts[len(rows)]))
+                self._shape = Shape(self._input.paths, self._reader.read(max(texts[:16], key=len)))
+                self._has_example = True
+        rows = self._reader.bare_rows(texts, self._shape)
         return rows, self._featureless(rows)
-
-    def _repaired(self, text: bytes) -> Any:
-        try:
-            return self._parse_row(json_text.with_nulls(text))
-        except json_text.PARSE_ERRORS:
-            return self._shape.empty
 
     def _featureless(self, rows: list[Any]) -> list[int]:
         places: Sequence[int] = range(len(rows))

@@ -6,6 +6,7 @@ import struct
 from contextlib import suppress
 from functools import lru_cache
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -19,6 +20,7 @@ _MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n", "none"
 _WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0, "inf": math.inf, "-inf": -math.inf}
 _WORDS |= dict.fromkeys(_MISSING, math.nan)
 
+_NUMBERS_OR_NULLS = list[float | None]
 _LONGEST = 64
 _LOOK_ALIKES = str.maketrans("−–－．’\u00a0\u202f", "---.'  ", "$€£¥₹")
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
@@ -38,6 +40,9 @@ def read_numbers(column: Column, decimal: str | None, out: Floats) -> Flags | No
     if isinstance(column, list):
         with suppress(struct.error, OverflowError):  # Raised unless every value is a number.
             struct.pack_into(f"{len(column)}d", out.data, 0, *column)
+            return None
+        with suppress(msgspec.ValidationError):  # Raised unless the others are null.
+            out[:] = np.fromiter(msgspec.convert(column, _NUMBERS_OR_NULLS), float, len(column))
             return None
     out.fill(np.nan)
     invalid = None

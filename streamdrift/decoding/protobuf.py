@@ -1,10 +1,11 @@
 """Protobuf messages, read by descriptors from the registry. No generated classes are needed."""
 
 from base64 import b64decode
-from collections.abc import Callable
-from decimal import Context, Decimal
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime, timedelta
 from functools import cache
-from operator import attrgetter
+from itertools import product
+from operator import attrgetter, methodcaller
 from typing import Any
 
 from confluent_kafka.schema_registry.common.protobuf import _init_pool, _is_builtin
@@ -18,43 +19,73 @@ from streamdrift.decoding.errors import Unreadable, quote
 
 Convert = Callable[[Any], Any]
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
-def compile_schema(texts: dict[str, str]) -> Callable[[bytes], Any]:
-    """Return a reader for the last of these files, which may import the others."""
-    pool = DescriptorPool()
-    _init_pool(pool)  # Google's and Confluent's own types, which schemas import without naming.
-    try:
-        for name, text in texts.items():
-            if not _is_builtin(name):
-                file = FileDescriptorProto.FromString(b64decode(text))
-                file.name = name
-                pool.Add(file)
-    except (DecodeError, TypeError, ValueError) as error:
-        raise Unreadable(quote(error)) from None
 
-    @cache
-    def message_type(indexes: tuple[int, ...]) -> tuple[Convert, Convert]:
-        message = file.message_type[indexes[0]]
-        names = [file.package, message.name]
+class ProtobufReader:
+    """Reads the message types of the last of some files, which may import the others."""
+
+    def __init__(self, texts: dict[str, str]) -> None:
+        self._pool = DescriptorPool()
+        _init_pool(self._pool)  # Google's and Confluent's types, which schemas need not refer to.
+        try:
+            for name, text in texts.items():
+                if not _is_builtin(name):
+                    self._file = FileDescriptorProto.FromString(b64decode(text))
+                    self._file.name = name
+                    self._pool.Add(self._file)
+        except (DecodeError, TypeError, ValueError) as error:
+            raise Unreadable(quote(error)) from None
+        self._message_type = cache(self._find_message_type)
+
+    def __call__(self, body: bytes) -> Any:
+        try:
+            indexes, start = _message_indexes(body)
+            message = self._message_type(indexes).FromString(body[start:])
+        except (DecodeError, IndexError):
+            raise Unreadable("the message is not valid Protobuf for its schema") from None
+        return _converter(message.DESCRIPTOR)(message)
+
+    def columns(self, payloads: list[bytes], names: Iterable[str]) -> list[list[Any]] | None:
+        """Read some fields of many messages of the file's first type, a field at a time.
+
+        Return None if the type has none of the fields. A broken message has None in each.
+        """
+        if not self._file.message_type:
+            return None
+        kind = self._message_type((0,))
+        fields = [kind.DESCRIPTOR.fields_by_name.get(name) for name in names]
+        if not any(fields):
+            return None
+        messages: list[Any] = []
+        broken = []
+        parsed = map(kind.FromString, payloads)
+        while len(messages) < len(payloads):
+            try:
+                messages.extend(parsed)
+            except DecodeError:
+                broken.append(len(messages))
+                messages.append(kind())
+        columns = [
+            _column(field, messages) if field else [None] * len(messages) for field in fields
+        ]
+        for at, column in product(broken, columns):
+            column[at] = None
+        return columns
+
+    def _find_message_type(self, indexes: tuple[int, ...]) -> Any:
+        message = self._file.message_type[indexes[0]]
+        names = [self._file.package, message.name]
         for index in indexes[1:]:
             message = message.nested_type[index]
             names.append(message.name)
-        descriptor = pool.FindMessageTypeByName(".".join(filter(None, names)))
-        return GetMessageClass(descriptor).FromString, _converter(descriptor)
-
-    def read(body: bytes) -> Any:
-        try:
-            indexes, start = ((0,), 1) if body[0] == 0 else _message_indexes(body)
-            parse, convert = message_type(indexes)
-            return convert(parse(body[start:]))
-        except (DecodeError, IndexError, ValueError, ArithmeticError):
-            raise Unreadable("the message is not valid Protobuf for its schema") from None
-
-    return read
+        return GetMessageClass(self._pool.FindMessageTypeByName(".".join(filter(None, names))))
 
 
 def _message_indexes(body: bytes) -> tuple[tuple[int, ...], int]:
     """Read which of the file's message types follows: a count, then that many zigzag varints."""
+    if body[0] == 0:  # Short for the first type.
+        return (0,), 1
     numbers: list[int] = []
     at = number = shift = 0
     while not numbers or len(numbers) <= numbers[0]:
@@ -69,9 +100,15 @@ def _message_indexes(body: bytes) -> tuple[tuple[int, ...], int]:
     return tuple(numbers[1:]), at
 
 
-def _decimal(message: Any) -> Decimal:
-    digits = int.from_bytes(message.value[:64], signed=True)
-    return Decimal(digits).scaleb(-message.scale, Context(prec=60))
+def _decimal(message: Any) -> str:
+    return f"{int.from_bytes(message.value[:64], signed=True)}e{-message.scale}"
+
+
+def _timestamp(message: Any) -> datetime | str:
+    try:
+        return _EPOCH + timedelta(0, message.seconds, message.nanos // 1_000)
+    except OverflowError:
+        return f"{message.seconds} seconds"
 
 
 def _only(name: str) -> Convert:
@@ -84,7 +121,7 @@ def _any_value(message: Any) -> Any:
 
 
 _WELL_KNOWN: dict[str, Convert] = {
-    "google.protobuf.Timestamp": lambda message: message.ToDatetime(),
+    "google.protobuf.Timestamp": _timestamp,
     "google.protobuf.Duration": lambda message: message.seconds + message.nanos / 1e9,
     "google.protobuf.Struct": _only("fields"),
     "google.protobuf.ListValue": _only("values"),
@@ -116,6 +153,16 @@ def _converter(descriptor: Descriptor) -> Convert:
         return row
 
     return to_dict
+
+
+def _column(field: FieldDescriptor, messages: list[Any]) -> list[Any]:
+    values: Iterable[Any] = map(attrgetter(field.name), messages)
+    if convert := _field_converter(field):
+        values = map(convert, values)
+    if not field.has_presence:
+        return list(values)
+    are_set = map(methodcaller("HasField", field.name), messages)
+    return [value if is_set else None for value, is_set in zip(values, are_set, strict=True)]
 
 
 def _field_converter(field: FieldDescriptor) -> Convert | None:

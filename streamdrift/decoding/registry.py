@@ -77,13 +77,13 @@ class Registry:
         texts: dict[str, str] = {}
         with self._asking():
             self._collect(schema, f"schema-{schema_id}", texts)
-        if kind == "PROTOBUF":
-            with _needing("protobuf"):
-                from streamdrift.decoding.protobuf import compile_schema
-        else:
+        try:
+            if kind == "PROTOBUF":
+                with _needing("protobuf"):
+                    from streamdrift.decoding.protobuf import ProtobufReader
+                return ProtobufReader(texts)
             with _needing("avro"):
                 from streamdrift.decoding.avro import compile_schema
-        try:
             return compile_schema(texts)
         except Unreadable as error:
             return _refusing(f"the schema with the id {schema_id} cannot be used: {error}")

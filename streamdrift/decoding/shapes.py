@@ -16,6 +16,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import astuple
 
+from streamdrift.decoding.json_text import PARSE_ERRORS, with_nulls
 from streamdrift.decoding.paths import as_index, first_step
 
 # A struct finds a key by scanning its slots, from where it found the last. Past this many, that
@@ -51,12 +52,37 @@ class Shape:
                 gc=False,
             )
         self.empty = self.row_type()
+        self.keys = list(keys)
+        self._parse = msgspec.json.Decoder(self.row_type).decode
 
     def _type_of(self, key: str) -> Any:
         """Return a type that takes any JSON value, so that one odd field never fails a row."""
         if key not in self._children:
             return Any
         return self._children[key].row_type | list | str | int | float | bool | None
+
+    def parse(self, texts: list[bytes]) -> list[Any]:
+        """Parse each text as a JSON object. Any other gives the empty row."""
+        rows: list[Any] = []
+        parsed = map(self._parse, texts)
+        while len(rows) < len(texts):
+            try:
+                rows.extend(parsed)  # This keeps what came before an error, and resumes after it.
+            except PARSE_ERRORS:
+                rows.append(self._repaired(texts[len(rows)]))
+        return rows
+
+    def _repaired(self, text: bytes) -> Any:
+        try:
+            return self._parse(with_nulls(text))
+        except PARSE_ERRORS:
+            return self.empty
+
+    def rows(self, columns: list[list[Any]]) -> list[Any]:
+        """Make rows of a column for each of `keys`."""
+        if self.row_type is dict:
+            return [dict(zip(self.keys, row, strict=True)) for row in zip(*columns, strict=True)]
+        return list(map(self.row_type, *columns))
 
     def glance(self, path: str, nodes: Iterable[Any]) -> Iterator[Any]:
         """Follow one path through parsed rows, cheaply: as far as its first array or dict."""
