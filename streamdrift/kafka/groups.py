@@ -14,7 +14,7 @@ from confluent_kafka import (
 
 from streamdrift.kafka.clients import Cluster, Settings, log
 from streamdrift.kafka.columns import without_notices
-from streamdrift.kafka.outages import is_fatal, is_lasting, reaching
+from streamdrift.kafka.outages import PROMPT_RECOVERY, is_fatal, is_lasting, reaching
 
 # Kafka 4's protocol joins at once, and takes its timeouts from the broker.
 _MODERN = {"group.protocol": "consumer"}
@@ -22,7 +22,6 @@ _CLASSIC = {"group.protocol": "classic", "partition.assignment.strategy": "coope
 _CLASSIC_DEFAULTS = {"session.timeout.ms": 10_000, "heartbeat.interval.ms": 1_000}
 _CLASSIC_ONLY = {*_CLASSIC_DEFAULTS, "partition.assignment.strategy", "group.protocol.type"}
 
-_DEFAULTS = {"reconnect.backoff.max.ms": 1_000, "topic.metadata.refresh.interval.ms": 10_000}
 _FIXED = {"enable.partition.eof": True, "auto.offset.reset": "error"}
 
 
@@ -55,7 +54,7 @@ class Member:
         self._topic = topic
         self._tenant = tenant
         self._doing = f"read the topic {topic!r} as the group {group!r}"
-        self._defaults = {**_DEFAULTS, **(defaults or {})}
+        self._defaults = {**PROMPT_RECOVERY, **(defaults or {})}
         self._moved: set[int] = set()
         self._errors: list[KafkaError] = []
         self._modern = chosen.get("group.protocol") != "classic" and not _CLASSIC_ONLY & {*chosen}

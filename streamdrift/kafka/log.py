@@ -6,14 +6,21 @@ from typing import cast
 from confluent_kafka import KafkaError, Message, TopicPartition
 
 from streamdrift.kafka.clients import Cluster, Settings
-from streamdrift.kafka.outages import PATIENCE, Unavailable, extents, is_lasting
+from streamdrift.kafka.outages import PATIENCE, PROMPT_RECOVERY, Unavailable, extents, is_lasting
 
-_DEFAULTS = {"queued.max.messages.kbytes": 8 << 10, "reconnect.backoff.max.ms": 1_000}
+_DEFAULTS = {**PROMPT_RECOVERY, "queued.max.messages.kbytes": 8 << 10}
 _FIXED = {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
+
+# After this many seconds without a record, a follower checks that there really is none.
+_DOUBT_AFTER = 15.0
 
 
 class Log:
-    """Partition 0 of a topic. Where retention has deleted `position`, reading goes on after it."""
+    """Partition 0 of a topic. Where retention has deleted `position`, reading goes on after it.
+
+    Now and then a client that has lived through a broker's restart never fetches again, and says
+    nothing. So one that fails to deliver what the log holds is replaced.
+    """
 
     def __init__(self, cluster: Cluster, topic: str, fixed: Settings | None = None) -> None:
         self.position = 0
@@ -23,7 +30,9 @@ class Log:
         self._cluster = cluster
         self._topic = topic
         self._doing = f"read the topic {topic!r}"
-        self._consumer = cluster.reader(_DEFAULTS, {**_FIXED, **(fixed or {})})
+        self._fixed = {**_FIXED, **(fixed or {})}
+        self._consumer = cluster.reader(_DEFAULTS, self._fixed)
+        self._heard_at: float | None = None
 
     def close(self) -> None:
         self._consumer.close()
@@ -35,7 +44,7 @@ class Log:
 
     def seek(self, offset: int) -> None:
         self._consumer.assign([TopicPartition(self._topic, 0, offset)])
-        self.position, self.at_end = offset, False
+        self.position, self.at_end, self._heard_at = offset, False, time.monotonic()
 
     def rest(self) -> None:
         """Fetch nothing until the next `seek`."""
@@ -43,7 +52,12 @@ class Log:
 
     def poll(self, limit: int) -> list[Message]:
         """Return records that have been fetched already."""
-        return self._sift(self._consumer.consume(limit, 0))
+        records = self._sift(self._consumer.consume(limit, 0))
+        if self._heard_at is not None and time.monotonic() - self._heard_at > _DOUBT_AFTER:
+            self._heard_at = time.monotonic()
+            if self.position < self.extent().stop:
+                return self.wait(limit)
+        return records
 
     def wait(self, limit: int) -> list[Message]:
         """Return the next records, or none if the end comes first."""
@@ -51,6 +65,9 @@ class Log:
         while (first := self._consumer.poll(0.2)) is None or _is_trouble(first):
             self._sift([first] if first is not None else [])
             if time.monotonic() > deadline:
+                self._consumer.close()
+                self._consumer = self._cluster.reader(_DEFAULTS, self._fixed)
+                self.seek(self.position)
                 raise Unavailable(
                     f"Cannot {self._doing}: {self._cluster.servers} has sent nothing for "
                     f"{PATIENCE:.0f} s. Check that the brokers are up."
@@ -65,6 +82,7 @@ class Log:
                 if is_lasting(error):
                     self._cluster.check_reading(error, self._doing)
                 continue
+            self._heard_at = time.monotonic()
             self.at_end = message.error() is not None
             self.position = cast(int, message.offset()) + (not self.at_end)
             if not self.at_end:

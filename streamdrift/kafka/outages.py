@@ -15,6 +15,9 @@ from streamdrift.kafka.failures import is_misconfiguration
 PATIENCE = 5.0
 """Seconds that one request may take."""
 
+PROMPT_RECOVERY = {"reconnect.backoff.max.ms": 1_000, "topic.metadata.refresh.interval.ms": 10_000}
+"""Client properties by which a broker that is back, or a new partition, is soon noticed."""
+
 # A broker that has only just started may not know its topics yet.
 _PASSING = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC)
 

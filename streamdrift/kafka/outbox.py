@@ -12,7 +12,7 @@ from streamdrift.config.monitor import TopicRole
 from streamdrift.engine import Rejection
 from streamdrift.errors import StreamdriftError
 from streamdrift.kafka.clients import Cluster
-from streamdrift.kafka.outages import PATIENCE, Unavailable
+from streamdrift.kafka.outages import PATIENCE, PROMPT_RECOVERY, Unavailable
 from streamdrift.records.events import Alert, Result, to_json
 
 Headers = Sequence[tuple[str, str | bytes | None]]
@@ -25,7 +25,7 @@ _MAX_UNACKNOWLEDGED = 16 << 20
 _MAX_REASON = 500
 
 # The broker judges a message's size after compression, so the client should not do so before.
-_DEFAULTS = {"message.max.bytes": 64 << 20, "reconnect.backoff.max.ms": 1_000}
+_DEFAULTS = {**PROMPT_RECOVERY, "message.max.bytes": 64 << 20}
 # A message is retried for ever, and if it is refused, none that follows it is written.
 _FIXED = {
     "message.timeout.ms": 0,
@@ -45,6 +45,12 @@ class Outbox:
         limit = resolve(monitor.kafka, "kafka").get("message.max.bytes", _DEFAULT_MESSAGE_LIMIT)
         self.limit = max(min(int(limit), _DEFAULT_MESSAGE_LIMIT) - _FRAMING, _FRAMING)
         """The most bytes that a value may have, however badly it compresses."""
+
+    def close(self) -> None:
+        """Give up on the messages that have not left. No stored state counts on them."""
+        with suppress(KafkaException):
+            self._producer.purge()
+            self._producer.flush(0)
 
     def send(
         self,

@@ -22,7 +22,6 @@ from streamdrift.worker.terms import ensure_term, next_term
 # Records gather for this long, since each partition's share of a batch has a fixed cost.
 _GATHER = 0.2
 _SURVEY_EVERY = 0.5
-_LONG_OUTAGE = 60.0
 
 # Checkpoints are further apart when they are costly or large.
 _MIN_PAUSE, _MAX_PAUSE = 5.0, 60.0
@@ -44,7 +43,6 @@ class Duties:
         self._partials_lost: Term | None = None
         self._checkpoint_at = time.monotonic() + _MIN_PAUSE
         self._surveyed_at = self._polled_at = 0.0
-        self._sound_at = time.monotonic()
         # This group only picks the evaluator: whoever is given partition 0.
         group = f"{cluster.group}.evaluate"
         self._election = Member(cluster, group, monitor.topic("partials"), self, monitor.kafka)
@@ -68,7 +66,6 @@ class Duties:
         except Unavailable:
             self._sit_tight()
             raise
-        self._sound_at = time.monotonic()
         self._survey()
         self._poll()
 
@@ -99,6 +96,7 @@ class Duties:
         self.drop_evaluation()
         self._election.close()
         self._store.table.close()
+        self._store.outbox.close()
 
     def _keep_house(self) -> None:
         store = self._store
@@ -114,11 +112,12 @@ class Duties:
         self._follow_term()
         if time.monotonic() >= self._checkpoint_at:
             self.checkpoint()
+            if self.intake is not None and self.intake.stuck:
+                self._log.warning("A partition's records have stopped coming. Joining again.")
+                self.drop_intake()
 
     def _sit_tight(self) -> None:
-        """Take on no work that cannot be delivered. Clients left unpolled pile up complaints."""
-        if time.monotonic() - self._sound_at > _LONG_OUTAGE:
-            self.drop_evaluation()
+        """Stay in the group, and take on no work that cannot be delivered."""
         if self.intake is not None:
             self.intake.hold()
             self._poll_intake(self.intake, 0)

@@ -29,6 +29,7 @@ _FETCH_BYTES = 8 << 20
 
 _PROBE_EVERY = SECOND
 _HOLD = 2.0
+_STUCK_AFTER = 60 * SECOND
 
 # Windows wait at the evaluator for the slowest partition. A partition is paused when it is so far
 # ahead of one with a backlog that all of them together could have this many partials waiting.
@@ -56,7 +57,7 @@ class Intake:
         self._paused: set[int] = set()
         self._limit = 100
         self._probed_at = 0
-        self._held_until = 0.0
+        self._held_until = self._throttled_at = 0.0
         fetching = _fetching(self._count)
         self._member = Member(
             store.cluster, store.cluster.group, term.topic, self, self._monitor.kafka, fetching
@@ -159,6 +160,14 @@ class Intake:
             for number, end in ends.items():
                 self.partitions[number].probe(now, end)
 
+    @property
+    def stuck(self) -> bool:
+        """Has the client stopped fetching a partition whose broker answers?"""
+        now = _wall_clock()
+        if time.monotonic() - self._throttled_at < _STUCK_AFTER / SECOND:
+            return False
+        return any(each.waited(now) > _STUCK_AFTER for each in self.partitions.values())
+
     def checkpoint(self) -> int:
         """Store each partition that has moved, and return the bytes written."""
         self.send()
@@ -210,6 +219,8 @@ class Intake:
     def _throttle(self) -> None:
         held = {*self.partitions}
         paused = held if time.monotonic() < self._held_until else held & self._ahead
+        if paused:
+            self._throttled_at = time.monotonic()
         if paused != self._paused:
             self._member.pause(paused - self._paused)
             self._member.resume(self._paused - paused)

@@ -22,6 +22,7 @@ class Partition:
         self._idle = idle
         self._active: int | None = None
         self._probe: tuple[int, Future[Any]] | None = None
+        self._probe_offset = 0
 
     def feed(self, decoded: Decoded, records: list[Record]) -> list[Rejection]:
         used = self.summarizer.accounting.used
@@ -40,6 +41,13 @@ class Partition:
     def probe(self, asked_at: int, end: Future[Any]) -> None:
         """Take the answer to come, of where the partition ended at `asked_at` or later."""
         self._probe = asked_at, end
+        self._probe_offset = self.summarizer.offset
+
+    def waited(self, now: int) -> int:
+        """Return for how long records that are known to be there have failed to come."""
+        if self._probe is None or self._probe_offset != self.summarizer.offset:
+            return 0
+        return now - self._probe[0]
 
     def report(self, now: int, partitions: int) -> list[Message]:
         if self._probe is not None and self._probe[1].done():

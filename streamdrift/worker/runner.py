@@ -5,13 +5,14 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from mode import Service
 
 from streamdrift.config import Monitor
 from streamdrift.decoding import Decoder
 from streamdrift.engine import Appraiser
+from streamdrift.errors import StreamdriftError
 from streamdrift.kafka.clients import Cluster
 from streamdrift.kafka.outages import Unavailable
 from streamdrift.kafka.topics import ensure_topics, input_topic
@@ -27,7 +28,10 @@ from streamdrift.worker.status import MonitorStatus
 if TYPE_CHECKING:
     from streamdrift.worker.app import App
 
+T = TypeVar("T")
+
 _RETRY_AFTER = 0.5
+_MAX_FAILURES = 12
 # Less than the 30 s that Kubernetes allows. Work that is cut short is done again by the next owner.
 _STOP_WITHIN = 20.0
 
@@ -50,10 +54,7 @@ class Runner(Service):
         self._log = monitor_log(monitor)
         self._thread = ThreadPoolExecutor(1, f"streamdrift-{monitor.name}")
         self._work: asyncio.Task[None] | None = None
-
-    @property
-    def finished(self) -> bool:
-        return self._work is None or self._work.done()
+        self._failures = 0
 
     async def on_start(self) -> None:
         self._work = asyncio.create_task(self._run())
@@ -64,25 +65,43 @@ class Runner(Service):
         self._thread.shutdown(wait=False)
 
     async def _run(self) -> None:
-        duties = None
         self._log.info("Started.", extra={"reference": self.status.reference.hash})
         try:
-            duties = Duties(self.status, self._cluster, self._decoder)
             while not self.should_stop:
-                self.status.beat = time.monotonic()
-                await self._turn(duties)
-            await self._wait_for(duties.checkpoint)
-        except Unavailable as error:
-            self._log.warning("%s Stopping without a last checkpoint.", error)
+                await self._serve(Duties(self.status, self._cluster, self._decoder))
+                await self._reconnect()
         except Exception as error:  # noqa: BLE001
             self._app.fail(error)
-        self.status.ready = False
-        if duties is not None:
+
+    async def _serve(self, duties: Duties) -> None:
+        """Work until the worker stops, or so much has failed that a client may be stuck."""
+        self._failures = 0
+        try:
+            while not self.should_stop and self._failures < _MAX_FAILURES:
+                self.status.beat = time.monotonic()
+                await self._turn(duties)
+            if self.should_stop:
+                await self._wait_for(duties.checkpoint)
+        except Unavailable as error:
+            self._log.warning("%s Stopping without a last checkpoint.", error)
+        finally:
+            self.status.ready = self.status.evaluating = False
+            self.status.partitions = {}
             await self._wait_for(duties.close)
+
+    async def _reconnect(self) -> None:
+        while not self.should_stop:
+            self.status.beat = time.monotonic()
+            try:
+                self._cluster = await self._wait_for(partial(Cluster.of, self.status.monitor))
+                return
+            except StreamdriftError as error:
+                await self._wait_out(error)
 
     async def _turn(self, duties: Duties) -> None:
         try:
             await self._wait_for(duties.attend)
+            self._failures = 0
         except PartialsLost:
             await self._wait_for(partial(duties.drop_evaluation, partials_lost=True))
         except Unavailable as error:
@@ -117,10 +136,11 @@ class Runner(Service):
         await agent.channel.put(job)
         await job.done
 
-    async def _wait_for(self, call: Callable[[], None]) -> None:
-        await asyncio.get_running_loop().run_in_executor(self._thread, call)
+    async def _wait_for(self, call: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, call)
 
-    async def _wait_out(self, error: Unavailable) -> None:
+    async def _wait_out(self, error: StreamdriftError) -> None:
+        self._failures += 1
         self.status.ready = False
         self._log.warning("%s Trying again.", error)
         await self.sleep(_RETRY_AFTER)
