@@ -22,6 +22,8 @@ _CLASSIC = {"group.protocol": "classic", "partition.assignment.strategy": "coope
 _CLASSIC_DEFAULTS = {"session.timeout.ms": 10_000, "heartbeat.interval.ms": 1_000}
 _CLASSIC_ONLY = {*_CLASSIC_DEFAULTS, "partition.assignment.strategy", "group.protocol.type"}
 
+# One partial can free thousands of windows. A member put out meanwhile would only start them again.
+_DEFAULTS = {**PROMPT_RECOVERY, "max.poll.interval.ms": 1_800_000}
 _FIXED = {"enable.partition.eof": True, "auto.offset.reset": "error"}
 
 
@@ -54,7 +56,7 @@ class Member:
         self._topic = topic
         self._tenant = tenant
         self._doing = f"read the topic {topic!r} as the group {group!r}"
-        self._defaults = {**PROMPT_RECOVERY, **(defaults or {})}
+        self._defaults = {**_DEFAULTS, **(defaults or {})}
         self._moved: set[int] = set()
         self._errors: list[KafkaError] = []
         self._modern = chosen.get("group.protocol") != "classic" and not _CLASSIC_ONLY & {*chosen}

@@ -6,6 +6,7 @@ Faust's own transport hands over one message at a time, at twenty times this wor
 
 import asyncio
 import gc
+import os
 import signal
 from collections import Counter
 from pathlib import Path
@@ -87,14 +88,18 @@ class App(faust.App):
             self.failure = error
             self._ending = asyncio.create_task(self._end(error))
 
+    def abandon(self) -> NoReturn:
+        """Exit at once. A Kafka client that waits for a silent broker cannot be interrupted."""
+        os._exit(self._tell_failure())
+
     async def on_first_start(self) -> None:
         # This replaces making Faust's data folder, for which there is no use.
         if not self.runners:
             try:
                 self.prepare()
             except StreamdriftError as error:
-                log.error("%s", error)
-                raise SystemExit(error.exit_status) from None
+                self.failure = error
+                raise SystemExit(self._tell_failure()) from None
 
     async def on_start(self) -> None:
         self.finalize()
@@ -112,6 +117,14 @@ class App(faust.App):
     async def on_stop(self) -> None:
         await self._stop_runners()
         await super().on_stop()
+
+    def _tell_failure(self) -> int:
+        """Log what ended the work, if anything did, and return the exit status."""
+        if self.failure is None:
+            return 0
+        known = self.failure if isinstance(self.failure, StreamdriftError) else None
+        log.error("%s", self.failure, exc_info=None if known else self.failure)
+        return known.exit_status if known else 1
 
     def _new_web(self) -> Web:
         return Web(self)
@@ -140,9 +153,7 @@ class App(faust.App):
     async def _end(self, error: Exception) -> None:
         await self._stop_runners()
         if self.in_worker:  # Under `faust worker`, which exits with the reason of a crash.
-            known = isinstance(error, StreamdriftError)
-            log.error("%s", error, exc_info=None if known else error)
             worker: Any = self.beacon.root
-            worker.data._crash(SystemExit(getattr(error, "exit_status", 1)))
+            worker.data._crash(SystemExit(self._tell_failure()))
         else:
             self._crash(error)

@@ -44,7 +44,7 @@ class Duties:
         self._checkpoint_at = time.monotonic() + _MIN_PAUSE
         self._surveyed_at = self._polled_at = 0.0
         # This group only picks the evaluator: whoever is given partition 0.
-        group = f"{cluster.group}.evaluate"
+        group = f"{self._store.group}.evaluate"
         self._election = Member(cluster, group, monitor.topic("partials"), self, monitor.kafka)
 
     def take(self, partitions: list[int]) -> dict[int, int]:

@@ -60,7 +60,7 @@ class Intake:
         self._held_until = self._throttled_at = 0.0
         fetching = _fetching(self._count)
         self._member = Member(
-            store.cluster, store.cluster.group, term.topic, self, self._monitor.kafka, fetching
+            store.cluster, store.group, term.topic, self, self._monitor.kafka, fetching
         )
 
     def close(self) -> None:

@@ -61,8 +61,11 @@ class Runner(Service):
 
     async def on_stop(self) -> None:
         if self._work is not None:
-            await asyncio.wait([self._work], timeout=_STOP_WITHIN)
-        self._thread.shutdown(wait=False)
+            _, unfinished = await asyncio.wait([self._work], timeout=_STOP_WITHIN)
+            if unfinished:
+                self._log.warning("Not stopped after %.0f s. Leaving as it is.", _STOP_WITHIN)
+                self._app.abandon()
+        self._thread.shutdown()
 
     async def _run(self) -> None:
         self._log.info("Started.", extra={"reference": self.status.reference.hash})

@@ -63,6 +63,9 @@ class Store:
     def __init__(self, monitor: Monitor, cluster: Cluster) -> None:
         self.monitor = monitor
         self.cluster = cluster
+        own = cluster.group == f"{monitor.name}.drift"
+        # A `group.id` may be shared with other monitors, or copied from the application's settings.
+        self.group = cluster.group if own else f"{cluster.group}.{monitor.name}"
         self.outbox = Outbox(monitor, cluster)
         self.table = Checkpoints(cluster, monitor.topic("checkpoints"), self.outbox)
         self._term: tuple[bytes, Term] | None = None

@@ -1,11 +1,13 @@
 """Workers are killed, frozen and replaced, and the log changes under them."""
 
+import json
 import re
 
 from confluent_kafka import TopicPartition
 
 from streamdrift.records.events import Accounting
 from tests.commands import streamdrift
+from tests.registry import Registry, flat_avro_schema
 from tests.waiting import eventually
 from tests.worker.fleet import events, firing, minutes
 
@@ -152,3 +154,21 @@ def test_a_frozen_worker_of_the_old_reference_does_not_take_the_monitor_back(fle
     eventually(lambda: rows_by(fleet, fleet.reference)[-3:] == [200] * 3)
     assert not first.lines("Took over")
     assert len(second.lines("Took over")) == 1
+
+
+def test_a_registry_outage_rejects_nothing_and_is_not_taken_for_silence(fleet_of):
+    rows = [json.loads(event) for event in minutes(0, 2)]
+    with Registry() as registry:
+        fleet = fleet_of(
+            input={"registry": {"url": registry.url}}, alerts={"no_data": True, "silence": "1s"}
+        )
+        fleet.send(list(map(registry.avro(flat_avro_schema(rows[0])), rows)))
+        registry.status = 503
+        worker = fleet.start()
+        eventually(lambda: len(worker.lines("Waiting for it")) >= 3)
+        assert fleet.alerts() == fleet.results() == []
+
+        registry.status = None
+        fleet.expect_rows([200, 200])
+    assert fleet.messages("rejected") == []
+    assert not worker.lines("Gave up")
