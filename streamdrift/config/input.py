@@ -70,6 +70,7 @@ class Input(Section):
     @field_validator("timestamp_format")
     @classmethod
     def _unit_or_pattern(cls, text: str | None) -> str | None:
+        text = text and text.replace(".%f", "%.f")  # Python's fraction, as polars writes it.
         if text is not None and text not in EPOCH_UNITS and not _is_pattern(text):
             raise ValueError(
                 f"{text!r} is neither a unit ({', '.join(EPOCH_UNITS)}) nor a strftime pattern "

@@ -5,11 +5,10 @@ rules see each value alike whatever its source and whatever its neighbours are.
 """
 
 from collections.abc import Callable, Iterator
-from datetime import date, datetime, time
-from decimal import Decimal
+from datetime import date, datetime
 from typing import Any
-from uuid import UUID
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -28,7 +27,7 @@ _DTYPES: dict[type, pl.DataType] = {
     bytes: pl.Binary(),
     type(None): pl.Null(),
 }
-_AS_TEXT = (int, Decimal, UUID, time)
+_NESTED = (list, tuple, dict, set, np.ndarray, msgspec.Struct)
 
 
 def typed_parts(column: Column) -> Iterator[tuple[Places, pl.Series]]:
@@ -58,7 +57,7 @@ def _series(values: list[Any], kind: type) -> pl.Series:
             return pl.Series(values, dtype=dtype)
         except (OverflowError, TypeError):  # An integer of over 64 bits, which is kept as text.
             pass
-    if kind in _AS_TEXT:
+    if not issubclass(kind, _NESTED):
         return pl.Series(
             [None if value is None else str(value) for value in values], dtype=pl.String
         )

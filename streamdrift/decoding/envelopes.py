@@ -9,6 +9,8 @@ from streamdrift.decoding.paths import ABSENT, first_step, look_up
 
 Row = dict[str, Any]
 
+MAX_ROWS = 250_000
+
 # A feature with one of these names does not show that a message is a bare row.
 ENVELOPE_KEYS = frozenset(("schema", "payload", "op", "source", "transaction", "ts_ms"))
 
@@ -67,6 +69,10 @@ class Unwrapper:
     def _each(self, content: Any, around: Row) -> list[Row | Unreadable]:
         inherited = {key: value for key, value in around.items() if key in self._keys}
         is_row = not isinstance(content, list) or self._is_vector(content)
+        if not is_row and len(content) > MAX_ROWS:
+            return [
+                Unreadable(f"the message has {len(content):,} rows, over the limit of {MAX_ROWS:,}")
+            ]
         rows: list[Row | Unreadable] = []
         for item in [content] if is_row else content:
             if self._is_vector(item):

@@ -20,7 +20,9 @@ PARSE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 # Brackets in Avro or Protobuf mean nothing. JSON may follow a registry's header or a BOM.
 _STARTS_JSON = re.compile(rb"(?:\0....|\xef\xbb\xbf)?\s*[\[{]\s*[\[\]{}\"\w-]", re.DOTALL)
 _STRING = rb'"(?:[^"\\]++|\\.)*+"?'
-_NOT_FINITE = re.compile(_STRING + rb"|(NaN|-?Infinity|-?[\d.]++(?:[eE]\+?\d{3,})?)", re.DOTALL)
+_NOT_FINITE = rb"NaN|-?Infinity|(?<![\d.])-?[\d.]++[eE]\+?\d{3,}"
+_MAY_BE_NOT_FINITE = re.compile(rb"NaN|Infinity|[eE]\+?\d{3}")
+_STRING_OR_NOT_FINITE = re.compile(rb"%s|(%s)" % (_STRING, _NOT_FINITE), re.DOTALL)
 _NOT_BRACKETS = re.compile(_STRING + rb'|[^\[\]{}"]+', re.DOTALL)
 
 
@@ -29,7 +31,9 @@ def parse(text: bytes) -> Any:
     try:
         return msgspec.json.decode(text)
     except PARSE_ERRORS:
-        repaired = _NOT_FINITE.sub(_finite, text.removeprefix(BOM_UTF8))
+        repaired = text.removeprefix(BOM_UTF8)
+    if _MAY_BE_NOT_FINITE.search(repaired):
+        repaired = _STRING_OR_NOT_FINITE.sub(_finite, repaired)
     try:
         return msgspec.json.decode(repaired)
     except PARSE_ERRORS as error:

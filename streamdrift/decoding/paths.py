@@ -7,6 +7,8 @@ So one monitor reads nested events and the flat files that are exported from the
 import re
 from typing import Any
 
+import numpy as np
+
 _STEP = re.compile(r"\[(\d+)\]\.?|([^.\[]+)\.?")
 
 ABSENT: Any = object()
@@ -29,7 +31,11 @@ def look_up(node: Any, path: str) -> Any:
     step, rest = first_step(path)
     if isinstance(node, dict) and step in node:
         child = node[step]
-    elif isinstance(node, list) and (index := as_index(step)) is not None and index < len(node):
+    elif (
+        isinstance(node, list | np.ndarray)
+        and (index := as_index(step)) is not None
+        and index < len(node)
+    ):
         child = node[index]
     else:
         return ABSENT

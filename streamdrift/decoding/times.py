@@ -111,7 +111,7 @@ def _pattern(input: Input) -> str | None:
 
 def _by_pattern(text: pl.Series, input: Input) -> Ints | None:
     pattern = _pattern(input)
-    return None if pattern is None else _parse(text, pattern.replace(".%f", "%.f"))
+    return None if pattern is None else _parse(text, pattern)
 
 
 def _as_iso(text: pl.Series, input: Input) -> Ints | None:

@@ -1,15 +1,18 @@
 """Telling a misread file from a file with some bad values. The first is refused."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import chain
 
 import numpy as np
 
 from streamdrift.config.input import Input
 from streamdrift.decoding.batches import Picked
+from streamdrift.decoding.categories import read_categories
 from streamdrift.decoding.errors import quote
 from streamdrift.decoding.numbers import read_numbers
 from streamdrift.errors import InputError
+from streamdrift.files.spelling import compact_date_pattern
 from streamdrift.records.batch import Decoded
 
 _SAMPLE = 1_000
@@ -19,11 +22,26 @@ _ALMOST_A_NUMBER = re.compile(r"[^\d\[{]{0,4}\d[\d.,' ]*\D{0,8}")
 def check_start(
     picked: Picked, decoded: Decoded, input: Input, locate: Callable[[int], str], labelled: bool
 ) -> None:
-    """Raise if a file starts with mostly unusable rows, or with a column of unreadable numbers."""
+    """Raise if a file starts with mostly unusable rows, or with a column that is misread."""
     if len(decoded.rejected) > len(decoded.batch):
         record, reason = decoded.rejected[0]
         raise InputError(f"{locate(record)}: {reason}. Most rows of this file cannot be used.")
+    problems = chain(_misread_times(picked, input), _misread_numbers(picked, input, labelled))
+    for row, problem in problems:
+        raise InputError(f"{locate(picked.origin[row])}: {problem}.")
 
+
+def _misread_times(picked: Picked, input: Input) -> Iterator[tuple[int, str]]:
+    column = picked.columns.get(input.timestamp or "")
+    if isinstance(column, list) and not input.timestamp_format:  # A table's were rewritten.
+        stamps = read_categories(column[:_SAMPLE])[0]
+        if pattern := compact_date_pattern(stamps):
+            row = stamps.is_not_null().arg_true()[0]
+            fix = f'Set input.timestamp_format to "{pattern}", or to s'
+            yield row, f"the timestamp {quote(stamps[row])} could be a date or epoch seconds. {fix}"
+
+
+def _misread_numbers(picked: Picked, input: Input, labelled: bool) -> Iterator[tuple[int, str]]:
     for path in input.numeric + input.outputs:
         column = picked.columns[path][:_SAMPLE]
         numbers = np.empty(len(column))
@@ -32,16 +50,12 @@ def check_start(
             continue
         row = int(invalid.argmax())
         value = str(column[row]).strip()
-        # Plain junk in later data is a finding. In a reference, it leaves nothing to learn.
         if _ALMOST_A_NUMBER.fullmatch(value):
-            fix = 'Set input.decimal to "," or "."' if "," in value else "Remove what is not digits"
+            fix = 'Set input.decimal to "," or "."' if "," in value else "Write plain numbers"
         elif not labelled:
-            continue
+            continue  # Plain junk in later data is a finding. A reference cannot be fitted on it.
         elif path in input.numeric:
             fix = "List it under categorical, or name an array's items: field[0:8]"
         else:
-            fix = "A score is a probability. A prediction or label is 0 or 1, true or false"
-        raise InputError(
-            f"{locate(picked.origin[row])}: {quote(path)} is {quote(value)}, and most of its "
-            f"values are not numbers. {fix}."
-        )
+            fix = "A score is between 0 and 1. A prediction or label is binary: 0 or 1"
+        yield row, f"{quote(path)} is {quote(value)}, and most of its values are not numbers. {fix}"

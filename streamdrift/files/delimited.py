@@ -25,6 +25,7 @@ from streamdrift.files.sources import check_line_length, open_text, read_block
 from streamdrift.files.tables import Table, choose_columns
 
 _START = 1 << 16
+_NO_NAME = re.compile(r"-?\d+[.,]\d+|\d{4}-\d\d-\d\d.*")
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _UNIT = re.compile(r"-?|[(\[]\D*[)\]]")
 
@@ -42,6 +43,12 @@ def csv_tables(
     with open_text(path) as file:
         _encode("".join(file.readline() for _ in range(header.lines)), path, 1)
         chosen = choose_columns(header.names, paths, str(path), everything=everything)
+        values = list(filter(_NO_NAME.fullmatch, header.names))
+        if values and set(paths).isdisjoint(chosen.values()):
+            raise InputError(
+                f"{path} seems to have no header: line {header.lines} holds {quote(values[0])}. "
+                "Add a first line with the names of the columns."
+            )
         yield from _Blocks(path, header, chosen, floats).tables(file)
 
 

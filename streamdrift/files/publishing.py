@@ -1,6 +1,7 @@
 """A file's rows as JSON events that decode to just what reading the file gives."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import orjson
@@ -31,14 +32,14 @@ def events(sources: Any, input: Input) -> Iterator[list[bytes]]:
 
 def _rows(table: Table, picked: Mapping[str, Column], input: Input) -> list[bytes]:
     columns = {name: _other(series, table) for name, series in unnamed(table.frame).items()}
+    plain = replace(table, frame=pl.DataFrame(columns))
     for path, column in picked.items():
         assert isinstance(column, pl.Series)
-        written = _monitored(column, path, input)
-        inside = table.column(path)
+        if table.column(path) is None:
+            continue
         # A nested value that JSON would alter is added again under its whole path, which wins.
-        if path in columns or (
-            inside is not None and not written.equals(inside, check_dtypes=True)
-        ):
+        written, kept = _monitored(column, path, input), plain.column(path)
+        if path in columns or kept is None or not written.equals(kept, check_dtypes=True):
             columns[path] = written
     values = pl.DataFrame(columns).write_ndjson().encode().split(b"\n")[:-1]
     if input.rows:
@@ -49,12 +50,10 @@ def _rows(table: Table, picked: Mapping[str, Column], input: Input) -> list[byte
 
 
 def _monitored(series: pl.Series, path: str, input: Input) -> pl.Series:
-    if (
-        series.dtype.is_nested()
-        or series.dtype in (pl.Boolean, pl.Null)
-        or series.dtype.is_integer()
-    ):
+    if series.dtype in (pl.Boolean, pl.Null) or series.dtype.is_integer():
         return series
+    if series.dtype.is_nested():
+        return _plain(series)
     if path == input.timestamp and series.dtype in (pl.Datetime, pl.Date):
         moments = series.cast(pl.Datetime("us", "UTC"))
         return moments.dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
@@ -77,13 +76,13 @@ def _other(series: pl.Series, table: Table) -> pl.Series:
 
 
 def _plain(series: pl.Series) -> pl.Series:
-    """Return a column that JSON can hold."""
-    if series.dtype == pl.Object:
-        return pl.Series(
-            [None if value is None else str(value) for value in series], dtype=pl.String
-        )
-    text = as_text(series) if series.dtype == pl.Binary else None
-    return series if text is None else text
+    """Return a column that polars can write as JSON, which has no form for bytes or objects."""
+    if series.dtype == pl.Binary and (text := as_text(series)) is not None:
+        return text
+    if series.dtype == pl.Object or "Binary" in str(series.dtype):
+        texts = [None if value is None else str(value) for value in series.to_list()]
+        return pl.Series(texts, dtype=pl.String)
+    return series
 
 
 def _as_json_numbers(text: pl.Series) -> pl.Series:

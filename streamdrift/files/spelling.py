@@ -127,12 +127,7 @@ class Spelling:
                 f"{table.locate(table.origin[row])}: the timestamp {quote(column[row])} could be "
                 "a spreadsheet's date or epoch seconds. Set input.timestamp_format to excel or s."
             )
-        digits = numbers.cast(pl.Int64, strict=False).cast(pl.String).fill_null("")
-        return (
-            _COMPACT_PATTERNS.get(len(digits[0]))
-            if digits.str.contains(_COMPACT_DATE).all()
-            else None
-        )
+        return compact_date_pattern(numbers)
 
     @cached_property
     def _day_first(self) -> bool:
@@ -164,6 +159,13 @@ class Spelling:
             f"{examples[None]} could have the day or the month first, and no other date settles "
             "it. Set input.day_first to true or false."
         )
+
+
+def compact_date_pattern(numbers: pl.Series) -> str | None:
+    """Return the pattern of numbers that all spell dates, as 20270131 does."""
+    digits = numbers.drop_nulls().cast(pl.Int64, strict=False).cast(pl.String).fill_null("")
+    spell_dates = len(digits) and digits.str.contains(_COMPACT_DATE).all()
+    return _COMPACT_PATTERNS.get(len(digits[0])) if spell_dates else None
 
 
 def _numeric_dates(column: pl.Series) -> pl.Series:

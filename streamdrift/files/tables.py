@@ -67,6 +67,8 @@ def _inside(holder: pl.DataFrame | pl.Series, path: str) -> pl.Series | None:
         return _inside(holder.struct.unnest(), path)
     elif holder.dtype == pl.Object:
         values = [look_up(value, path) for value in holder]
+        if holder.count() and all(value is ABSENT for value in values):
+            return None
         return pl.Series([None if value is ABSENT else value for value in values], dtype=pl.Object)
     elif holder.dtype in (pl.List, pl.Array) and (index := as_index(step)) is not None:
         items = holder.list if holder.dtype == pl.List else holder.arr
@@ -171,4 +173,6 @@ def _from_pandas(series: Any) -> pl.Series:
     if series.dtype.name in ("str", "string", "category"):
         codes, distinct = series.factorize()
         return pl.Series([*map(str, distinct), None], dtype=pl.String).gather(codes)
-    return pl.Series(series.astype(object).where(series.notna(), None).tolist(), dtype=pl.Object)
+    values = series.astype(object).where(series.notna(), None).tolist()
+    lists = [value.tolist() if isinstance(value, np.ndarray) else value for value in values]
+    return pl.Series(lists, dtype=pl.Object)

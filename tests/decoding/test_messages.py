@@ -229,6 +229,7 @@ def test_messages_at_the_limits_are_read():
     [
         (lambda: nested(MAX_NESTING + 1), "256 levels"),
         (lambda: nested(1_000_000), "256 levels"),
+        (lambda: b"[%s1]" % (b"1," * 4_000_000), "limit of 250,000"),
         (lambda: b"[" * MAX_MESSAGE_BYTES, "256 levels"),
         (lambda: b'{"age": "%s"}' % (b"x" * MAX_MESSAGE_BYTES), "16 MiB"),
     ],

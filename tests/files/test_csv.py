@@ -109,7 +109,7 @@ REFUSALS = {
     "line 2: '1.234' could be": f"{HEADER}\n5,1,1.234,a,1\n".replace(",", ";"),
     "line 2.*'46418' could be a spreadsheet's date": f"{HEADER}\n46418,1,2,a,1\n",
     "no column 'income'. The nearest is 'incme'": CLEAN.replace("income", "incme"),
-    "no column 'applied_at'": BODY,
+    "no header: line 1 holds '2027-01-02": BODY,
     "2 columns that could be 'age'": CLEAN.replace(",y", ",age"),
     "line 4, is not UTF-8": CLEAN.encode("cp1252"),
     "UTF-16": CLEAN.encode("utf-16"),

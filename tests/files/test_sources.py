@@ -58,6 +58,7 @@ def test_a_broken_line_of_json_is_rejected_with_its_number(tmp_path):
             "\n".join(LINES).replace('"age"', '"Age"'),
             "no column 'who.age'. The nearest is 'who.Age'",
         ),
+        ("\n".join(LINES).replace('"t": ', '"t": 2027011'), "line 1.*'20270110' could be a date"),
         ('{"a": 1}\n{"a": 2}', "no column 't'"),
         ("\n".join(LINES).replace("0.5", '"0,5"'), r"line 1: 'v\[0\]' is '0,5'.*input.decimal"),
         ("[\n" + LINES[0] + ",\n{oops}\n]", "line 3, is not valid JSON"),
@@ -77,8 +78,9 @@ def test_a_json_field_that_is_always_null_is_missing_not_absent(tmp_path):
 
 def test_paths_reach_into_parquet_and_frames(tmp_path):
     frame = pl.DataFrame(EVENTS, schema_overrides={"v": pl.Array(pl.Float32, 2)}, strict=False)
+    frame = frame.with_columns(photo=pl.struct(raw=pl.lit(b"\xff")))
     frame.write_parquet(path := tmp_path / "data [1].parquet")
-    for source in ([path], frame, frame.lazy(), pd.DataFrame(EVENTS)):
+    for source in ([path], frame, frame.lazy(), pd.DataFrame(EVENTS), pd.read_parquet(path)):
         assert read(source, NESTED) == ROWS
 
 
