@@ -183,3 +183,11 @@ def rank_matched(table, like):
     """Give each feature the distribution that it has in another table, keeping its ranks."""
     ranks = table.argsort(axis=1).argsort(axis=1) * like.shape[1] // table.shape[1]
     return np.take_along_axis(np.sort(like, axis=1), ranks, axis=1)
+
+
+def calm_day(rng, first_minute, minutes=1_440, rows=200):
+    """G(20) as a frame, with `rows` in each minute."""
+    table = gaussian(rng, minutes * rows)
+    time = (first_minute * rows + np.arange(minutes * rows)) * (60_000 // rows) + 1_800_000_000_000
+    columns = {f"x{at}": values for at, values in enumerate(table)}
+    return pl.DataFrame(columns).with_columns(time=pl.Series(time).cast(pl.Datetime("ms")))

@@ -51,19 +51,18 @@ class Projection:
 
     def errors(self, points: Reals) -> Reals:
         """Return each column's reconstruction error and, in a second row, its noise."""
-        squares = np.square(self.dropped @ points)
-        errors: Reals = np.sqrt(self._weights @ squares)
+        return self._errors(self.dropped @ points)
+
+    def totals(self, points: Reals) -> tuple[Floats, Floats]:
+        """Return the sums of the two `errors`, and each feature's part of the squared first."""
+        lost = self.dropped @ points
+        residuals = self.dropped.T @ lost
+        errors = self._errors(lost).sum(axis=1, dtype=np.float64)
+        return errors, np.square(residuals, out=residuals).sum(axis=1, dtype=np.float64)
+
+    def _errors(self, lost: Reals) -> Reals:
+        errors: Reals = np.sqrt(self._weights @ np.square(lost))
         return errors
-
-    def residuals(self, gram: Floats) -> Floats:
-        """Return each feature's part of the squared errors of points with these summed products."""
-        parts: Floats = np.vecdot(self._projector @ gram, self._projector)
-        return parts
-
-    @cached_property
-    def _projector(self) -> Floats:
-        dropped = self.dropped.astype(np.float64)
-        return dropped.T @ dropped
 
     @cached_property
     def _weights(self) -> Reals:
@@ -136,14 +135,15 @@ class Geometry:
 
     def sketch(self, bins: Bins, keys: Keys) -> Sketch:
         features = len(bins)
-        sums, gram, errors = np.zeros(features), np.zeros((features, features)), np.zeros(2)
+        sums, residuals = np.zeros((2, features))
+        gram, errors = np.zeros((features, features)), np.zeros(2)
         for start in range(0, len(keys), EXACT_ROWS):
             rows = slice(start, start + EXACT_ROWS)
             scores = self.scoring.scores(bins[:, rows], keys[rows])
             sums += scores.sum(axis=1)
             gram += scores @ scores.T
-            errors += self.projection.errors(scores).sum(axis=1, dtype=np.float64)
-        residuals = self.projection.residuals(gram)
-        return Sketch(
-            count(bins), sums, gram.diagonal().copy(), gram[*self.pairs], residuals, errors
-        )
+            error, residual = self.projection.totals(scores)
+            errors += error
+            residuals += residual
+        squares, products = gram.diagonal().copy(), gram[*self.pairs]
+        return Sketch(count(bins), sums, squares, products, residuals, errors)

@@ -57,7 +57,7 @@ class Part:
         projection = components.projection
         self._specimen.errors[0] = held_out_errors(points, components.kept, self._folds)[0]
         self.errors = projection.errors(points)[0]
-        self.sketch = replace(self.sketch, residuals=projection.residuals(points @ points.T))
+        self.sketch = replace(self.sketch, residuals=projection.totals(points)[1])
         return Standard(standardizer, projection)
 
     def learn(self) -> Baseline:

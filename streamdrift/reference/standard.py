@@ -52,9 +52,8 @@ class Standard:
 
     def measure(self, values: Floats, bins: Bins) -> tuple[float, Floats]:
         """Return the sum of the rows' errors, and each feature's part of their squares."""
-        points = self.standardizer.points(values, bins)
-        errors = self.projection.errors(points)[0]
-        return float(errors.sum()), self.projection.residuals(points @ points.T)
+        errors, residuals = self.projection.totals(self.standardizer.points(values, bins))
+        return float(errors[0]), residuals
 
 
 def _scale(variance: Floats, size: Floats) -> Floats:

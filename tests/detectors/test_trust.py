@@ -15,6 +15,7 @@ from benchmarks.scenarios import (
     unruly_categories,
     with_gaps,
 )
+from benchmarks.trust import alerts_in_a_calm_day
 from tests.watching import kinds
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -45,6 +46,10 @@ def test_huge_windows_ignore_a_shift_below_the_floor(rng, draw):
     table = draw(rng, 300_000)
     table[15] *= 1.02
     assert not trial.drifts(table)
+
+
+def test_a_calm_day_of_one_minute_windows_fires_at_most_one_alert(rng):
+    assert alerts_in_a_calm_day(rng) <= 1
 
 
 def test_the_budget_is_a_setting(rng):
