@@ -15,11 +15,12 @@ from scipy import special
 from streamdrift.config.detection import Thresholds
 from streamdrift.detectors.rule import BUDGET, FEWEST_ROWS, Rule, Scatter, Tests, critical, worst
 from streamdrift.records.batch import Floats, Ints
-from streamdrift.reference.cells import coarsen, look_up, one_hot
-from streamdrift.sketches.bins import Bins, Singles
+from streamdrift.reference.cells import look_up, one_hot
+from streamdrift.sketches.bins import MISSING, Bins, Singles
 from streamdrift.sketches.sample import Sample
 
 SIDE = 8
+MOST_ROWS = 2_048  # Of a window's sample. Tabulating is the dearest part of a calm verdict.
 
 _ALL_PAIRS = 50  # With more features than this, pairs are formed within groups of related ones.
 _GROUP = 20
@@ -33,14 +34,22 @@ class Grid:
     """Which pairs are tabulated, and over which cells."""
 
     cells: Bins
-    """The cell of each bin of each feature. Missing and unseen values get `SIDE`, and no place."""
+    """The cell of each bin of each feature. A bin that has none, as the missing one, gets `SIDE`."""
     groups: tuple[Ints, ...]
 
     @classmethod
-    def fit(cls, counts: Ints, numeric: int, correlations: Floats) -> Self:
-        cells = coarsen(counts, numeric, SIDE)
-        used = np.where((counts > 0) & (cells < SIDE), cells, np.nan)
-        features = np.flatnonzero(np.nanmax(used, axis=1) > np.nanmin(used, axis=1))
+    def fit(cls, counts: Ints, midranks: Floats, correlations: Floats) -> Self:
+        cells = np.full(counts.shape, SIDE, np.uint8)
+        cells[:, :MISSING] = np.minimum(midranks * SIDE, SIDE - 1)
+        varying = []
+        for feature, filled in enumerate(map(np.flatnonzero, counts[:, :MISSING])):
+            if len(filled) <= SIDE:  # So few values each get a cell, however rare.
+                cells[feature] = SIDE
+                ordered = filled[midranks[feature, filled].argsort()]
+                cells[feature, ordered] = np.linspace(0, SIDE - 1, len(filled)).round()
+            if np.ptp(cells[feature, filled]):
+                varying.append(feature)
+        features = np.array(varying, np.int64)
         if len(features) <= _ALL_PAIRS:
             return cls(cells, (features,) if len(features) > 1 else ())
         # Walk from each feature to its closest relative not yet met.
@@ -170,7 +179,8 @@ class TableExaminer:
 
     def read(self, sample: Sample, rows: int) -> TableReading:
         """Return the strength of each pair's strongest test, in a window of `rows`."""
-        tables, weights = self._tables, sample.weights
+        tables, sample = self._tables, sample.head(MOST_ROWS)
+        weights = sample.weights
         sampled = int(weights.sum())
         repeats = sampled > len(weights)
         shares, sizes = tables.grid.tabulate(sample.bins, weights if repeats else None)

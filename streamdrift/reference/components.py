@@ -77,10 +77,10 @@ def held_out_errors(points: Reals, kept: int, folds: Ints) -> Floats:
 
 
 def fit_geometry(
-    bins: Bins, keys: Keys, counts: Ints, numeric: int, most_pairs: int
+    bins: Bins, keys: Keys, counts: Ints, midranks: Floats, most_pairs: int
 ) -> tuple[Geometry, Singles]:
     """Return the geometry of some rows, and their normal scores."""
-    normal = normal_scores(counts, numeric)
+    normal = normal_scores(counts, midranks)
     stride = -(-len(keys) // _IMPUTER_ROWS)
     scoring = Scoring(normal, _fit_imputer(bins[:, ::stride], normal, counts))
     scores = np.empty(bins.shape, np.float32)
@@ -106,16 +106,9 @@ def fit_geometry(
     return geometry, scores
 
 
-def normal_scores(counts: Ints, numeric: int) -> Singles:
-    """Score each bin by its rank. Categories rank from the commonest to the unseen."""
+def normal_scores(counts: Ints, midranks: Floats) -> Singles:
     present = counts[:, :MISSING]
     shares = present / np.maximum(present.sum(axis=1, keepdims=True), 1)
-    order = np.indices(shares.shape)[1]
-    order[numeric:] = np.argsort(-present[numeric:], axis=1, kind="stable")
-    ranked = np.take_along_axis(shares, order, axis=1)
-    midranks = np.empty_like(shares)
-    np.put_along_axis(midranks, order, ranked.cumsum(axis=1) - ranked / 2, axis=1)
-
     # A value beyond a small reference's range scores as its extreme does.
     least = 0.5 / counts[0].sum()
     scores = special.ndtri(midranks.clip(least, 1 - least)).clip(-LARGEST_SCORE, LARGEST_SCORE)

@@ -12,7 +12,7 @@ from streamdrift.reference.concept import Concept
 from streamdrift.reference.geometry import EXACT_ROWS, Geometry
 from streamdrift.reference.standard import Standard
 from streamdrift.sketches import Summary
-from streamdrift.sketches.bins import Bins
+from streamdrift.sketches.bins import MISSING, Bins
 from streamdrift.sketches.categories import FIRST_CATEGORY, UNSEEN, Categories
 from streamdrift.sketches.numbers import NumericBins
 from streamdrift.sketches.sample import Keys, Sample, Sighting, first_sightings, row_keys, sight
@@ -59,6 +59,16 @@ class Layout:
             row[:] = known.place(values)
         position = batch.time if batch.place is None else batch.place
         return Placed(bins, row_keys(bins, position, batch.score), sums, squares)
+
+    def midranks(self, counts: Ints) -> Floats:
+        """Return the share of each feature's values that come before the middle of each bin."""
+        present = counts[:, :MISSING]
+        shares = present / np.maximum(present.sum(axis=1, keepdims=True), 1)
+        midranks: Floats = shares.cumsum(axis=1) - shares / 2
+        for feature, categories in enumerate(self.categories, len(self.numbers)):
+            ordered = shares[feature, categories.order]
+            midranks[feature, categories.order] = ordered.cumsum() - ordered / 2
+        return midranks
 
 
 @dataclass(frozen=True)

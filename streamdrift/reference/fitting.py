@@ -31,7 +31,7 @@ from streamdrift.reference.portrait import Concepts
 from streamdrift.reference.reference import Reference, Scales, Source, Yardstick
 from streamdrift.reference.validation import validate
 from streamdrift.reference.yardsticks import Segment, Surveyor
-from streamdrift.sketches.bins import BINS
+from streamdrift.sketches.bins import BINS, MISSING, Bins
 from streamdrift.sketches.categories import Categories
 from streamdrift.sketches.numbers import LARGEST, NumericBins
 from streamdrift.windows.cutting import number
@@ -43,6 +43,7 @@ FEWEST_SEGMENT_ROWS = 200
 _MOST_SEGMENT_FEATURES = 4_000  # Segments times features, which bounds a summary's size.
 _MOST_SEGMENT_PAIRS = 1_024
 _MOST_WINDOWS = 2_000
+_NEGLIGIBLE_SHARE, _NEGLIGIBLE_ROWS = 0.002, 5
 _MOST_RUNS = 100
 _RUNS_A_WINDOW = 24  # Shorter windows are provided for down to an hour in a day.
 
@@ -54,14 +55,16 @@ def fit(monitor: Monitor, batch: Batch) -> Reference:
     layout = Layout(NumericBins.fit(batch.numeric), tuple(map(Categories.fit, batch.categorical)))
     placed, numeric = layout.place(batch), len(batch.numeric)
     bins = placed.bins
+    classic = monitor.reconstruction.encoding == "standard"
+    for row, categories in zip(bins[numeric:], layout.categories, strict=True):
+        if categories.pooled or not classic:  # The classic recipe takes the shares as they are.
+            _leave_one_out(row, categories)
     windows = Periods.cut(monitor.window, len(batch), batch.time)
     # Too few windows cannot show how windows vary. Even runs of rows then stand in for them.
     periods = windows if windows is None or windows.suffice else Periods.even(len(batch))
 
     whole = Part(layout, bins, placed.keys, batch.numeric, periods, MOST_PAIRS)
-    standard = None
-    if monitor.reconstruction.encoding == "standard":
-        standard = whole.standardize(placed.squares)
+    standard = whole.standardize(placed.squares) if classic else None
     segmentation, segments = _fit_segments(batch, layout, placed, periods)
     concept = fit_concept(bins, whole.geometry.scoring.normal, numeric, batch.score, batch.label)
     geometries = tuple(segment and segment[0].geometry for segment in segments)
@@ -120,6 +123,17 @@ def _arrange(window: Windowing, batch: Batch) -> Batch:
     ordered = frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy()
     shuffled = np.random.default_rng(0).permutation(ordered)
     return batch[shuffled[batch.time[shuffled].argsort(kind="stable")]]
+
+
+def _leave_one_out(bins: Bins, categories: Categories) -> None:
+    """Move to the strangers' bin each row without which its category would have had no bin.
+
+    A category that the reference met once stands for others that it happened to miss. This is the
+    Good-Turing estimate of how often later rows bring one. Too few to matter are left as they are.
+    """
+    marginal = (bins >= categories.size - categories.marginal) & (bins != MISSING)
+    if marginal.sum() > max(_NEGLIGIBLE_SHARE * len(bins), _NEGLIGIBLE_ROWS):
+        bins[marginal] = categories.stranger
 
 
 def _fit_segments(

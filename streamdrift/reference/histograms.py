@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamdrift.detectors.distances import Measures, NumericDistances, categorical_distances
-from streamdrift.records.batch import Floats, Ints
 from streamdrift.detectors.wording import figures
+from streamdrift.records.batch import Floats, Ints
 from streamdrift.reference.cells import coarsen
 from streamdrift.reference.encoder import Layout
 from streamdrift.sketches.bins import MISSING, Bins
@@ -76,7 +76,7 @@ class Histograms:
         members = np.split(filled, starts[1:])
         if feature >= self.numeric:
             return [
-                self.category(feature, int(bins[0] if len(bins) == 1 else OTHER))
+                self.category(feature, bins[0]) + f" and {len(bins) - 1} more" * (len(bins) > 1)
                 for bins in members
             ]
         edges = figures(*self.edges(feature, groups))
@@ -84,6 +84,12 @@ class Histograms:
             self.point(feature, bins) or f"{low} to {high}"
             for bins, low, high in zip(members, edges, edges[1:], strict=False)
         ]
+
+    def categories(self, feature: int) -> list[str]:
+        """Name all the groups of a categorical feature."""
+        named = range(FIRST_CATEGORY, FIRST_CATEGORY + int(self.groups[feature, OTHER]))
+        rest = [OTHER, UNSEEN][len(named) - self.sizes[feature] :]
+        return [self.category(feature, at) for at in (*named, *rest)]
 
     def category(self, feature: int, at: int) -> str:
         names = self._layout.categories[feature - self.numeric].names

@@ -34,7 +34,9 @@ class Part:
         most_pairs: int,
     ) -> None:
         self.bins, self._keys, self._numbers, self._layout = bins, keys, numbers, layout
-        self.geometry, scores = fit_geometry(bins, keys, count(bins), len(numbers), most_pairs)
+        counts = count(bins)
+        self.midranks = layout.midranks(counts)
+        self.geometry, scores = fit_geometry(bins, keys, counts, self.midranks, most_pairs)
         if periods is None or np.count_nonzero(periods.rows) < 2:
             periods = Periods.even(len(keys))
         self._folds = periods.folds

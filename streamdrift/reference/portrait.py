@@ -12,7 +12,6 @@ from streamdrift.records.measures import ReconstructionError
 from streamdrift.records.profile import Portrait, Profile
 from streamdrift.reference.encoder import SCORE_BINS, Totals
 from streamdrift.reference.histograms import Histograms
-from streamdrift.sketches.categories import UNSEEN
 from streamdrift.sketches.sketch import Sketch
 
 
@@ -54,13 +53,13 @@ def draw(
     features = {}
     for at, (name, size) in enumerate(zip(names, histograms.sizes, strict=True)):
         groups, rows = histograms.groups[at], int(sketch.present[at])
-        labels, edges, mean, deviation = histograms.labels(at, groups), None, None, None
+        edges, mean, deviation = None, None, None
         if at < len(totals.sums):
-            edges = histograms.edges(at, groups)
+            labels, edges = histograms.labels(at, groups), histograms.edges(at, groups)
             mean = float(totals.sums[at].sum() / rows)
             deviation = float(np.sqrt(totals.squares[at] / rows))
         else:
-            labels.append(histograms.category(at, UNSEEN))
+            labels = histograms.categories(at)
         shares = (counts[at, :size] / rows).tolist()
         by_bin = None if concept is None else concept[at, :size].tolist()
         features[name] = Profile(labels, edges, shares, by_bin, mean, deviation)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamdrift.detectors.shift import ShiftMeter
-from streamdrift.detectors.tables import Grid, Tables
+from streamdrift.detectors.tables import MOST_ROWS, Grid, Tables
 from streamdrift.detectors.witnesses import Rows
 from streamdrift.records.batch import Ints
 from streamdrift.reference.calibration import Course, allow_for_length
@@ -34,7 +34,9 @@ class Surveyor:
     def independent(self) -> Yardstick:
         """Return the yardstick that would hold if the rows were independent."""
         whole = self._whole
-        grid = Grid.fit(whole.sketch.counts, self._numeric, correlations(whole.geometry.covariance))
+        grid = Grid.fit(
+            whole.sketch.counts, whole.midranks, correlations(whole.geometry.covariance)
+        )
         segments = tuple(segment and segment[0].learn() for segment in self._segments)
         return Yardstick(whole.learn(), segments, Tables.fit(grid, self._sample), 0.0)
 
@@ -52,7 +54,8 @@ class Surveyor:
         if periods and whole is not yardstick.whole:
             most = min(most, _MOST_TABLES // max(len(tables.rows), 1))
             windows = [self._whole.bins[:, periods[at]] for at in periods.spread(most)]
-            tables, magnitude = tables.allow_for(map(_sampled, windows)), self._magnitude(windows)
+            tables = tables.allow_for(_sampled(bins)[:, :MOST_ROWS] for bins in windows)
+            magnitude = self._magnitude(windows)
         return Yardstick(whole, tuple(segments), tables, magnitude), course
 
     def lengthen(self, yardstick: Yardstick) -> Yardstick:

@@ -1,5 +1,6 @@
 """Bins for a categorical feature: one for each of the reference's commonest categories."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -15,6 +16,8 @@ UNSEEN = 0
 OTHER = 1
 FIRST_CATEGORY = 2
 
+_DIGITS = re.compile(r"(\d+)")
+
 
 @dataclass(frozen=True)
 class Categories:
@@ -22,13 +25,38 @@ class Categories:
     """By falling share of the reference."""
     pooled: int
     """How many rarer ones share the bin `OTHER`. If any do, new values cannot be told from them."""
+    marginal: int
+    """How many of the last names would have been left out with one row fewer."""
 
     @classmethod
     def fit(cls, values: pl.Series, most: int = MOST_CATEGORIES, fewest_rows: int = 1) -> Self:
         counts = values.drop_nulls().rename("name").value_counts(name="rows")
-        ranked = counts.sort("rows", "name", descending=[True, False])
-        names = ranked.filter(pl.col("rows") >= fewest_rows)["name"].head(most)
-        return cls(tuple(names), len(counts) - len(names))
+        ranked = counts.sort("rows", "name", descending=[True, False]).head(most + 1).rows()
+        kept = [(name, rows) for name, rows in ranked[:most] if rows >= fewest_rows]
+        rival, rival_rows = ranked[len(kept)] if len(kept) < len(ranked) else ("", 0)
+        marginal = sum((1 - rows, name) >= (-rival_rows, rival) for name, rows in kept)
+        return cls(tuple(name for name, _ in kept), len(counts) - len(kept), marginal)
+
+    @property
+    def stranger(self) -> int:
+        """The bin of a value that has none of its own."""
+        return OTHER if self.pooled else UNSEEN
+
+    @property
+    def order(self) -> list[int]:
+        """The bins by name, with codes in their numeric order, and then those of strangers.
+
+        An order by share would favour the categories that were lucky in the reference, and every
+        later window would seem to have moved away from them.
+        """
+
+        def key(at: int) -> list[str]:
+            return [
+                part.zfill(20) if part.isdigit() else part for part in _DIGITS.split(self.names[at])
+            ]
+
+        by_name = sorted(range(len(self.names)), key=key)
+        return [*(FIRST_CATEGORY + at for at in by_name), OTHER, UNSEEN]
 
     @property
     def size(self) -> int:
@@ -40,7 +68,7 @@ class Categories:
         if not codes.has_nulls():
             return np.asarray(codes.to_numpy() + FIRST_CATEGORY, np.uint8)
         # A byte wraps round, so the last two codes become the first two bins.
-        stranger = (OTHER if self.pooled else UNSEEN) - FIRST_CATEGORY
+        stranger = self.stranger - FIRST_CATEGORY
         bins = np.asarray(codes.fill_null(stranger % 256).to_numpy() + FIRST_CATEGORY, np.uint8)
         if values.has_nulls():
             bins[values.is_null().to_numpy()] = MISSING

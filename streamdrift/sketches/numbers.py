@@ -138,7 +138,7 @@ def _cut(ordered: Floats) -> tuple[Floats, Floats]:
     outer += [outer[0] - span / 2, outer[1] + span / 2]
     for quantiles in range(_EDGES, 0, -4):
         is_atom = repeats >= max(len(ordered) * max(_ATOM_SHARE, 2 / quantiles), 2)
-        if len(values) <= _FEW_VALUES:
+        if len(values) <= min(_FEW_VALUES, len(ordered) // 4):
             is_atom[:] = True
         levels = np.r_[_TAILS, np.arange(1, quantiles) / quantiles, 1 - _TAILS]
         # Each cut parts the value at a quantile from the next one towards the nearer end.

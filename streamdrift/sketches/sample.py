@@ -85,6 +85,11 @@ class Sample:
             np.concatenate(concepts) if concepts else None,
         )
 
+    def head(self, rows: int) -> Self:
+        """Return a smaller sample."""
+        concept = None if self.concept is None else self.concept[:rows]
+        return type(self)(self.keys[:rows], self.weights[:rows], self.bins[:, :rows], concept)
+
     def worth(self, rows: int) -> float:
         """Return how many independent rows of a window of `rows` this is worth.
 

@@ -121,6 +121,22 @@ def test_thousands_of_categories_keep_the_output_small():
     assert len(to_json(assessment)) < 2_000
 
 
+@pytest.mark.parametrize(
+    ("categories", "reference_rows"), [(5_000, 6_000), (1_000, 60_000), (240, 6_000), (240, 400)]
+)
+def test_many_equally_rare_categories_are_calm_until_one_takes_over(categories, reference_rows):
+    rng = np.random.default_rng(0)
+
+    def shops(rows):
+        return {"x": rng.normal(size=rows), "shop": rng.integers(0, categories, rows).astype(str)}
+
+    reference = shops(reference_rows)
+    watch = Watch(reference)
+    assert sum(watch.assess(shops(rows)).status == "drift" for rows in [500, 20_000] * 20) <= 1
+    busiest = watch.reference.portrait().features["shop"].labels[0]
+    assert watch.assess(shops(500) | {"shop": [busiest] * 500}).features["shop"].alert
+
+
 @every_recipe
 @pytest.mark.parametrize(
     "names",
