@@ -31,6 +31,7 @@ class Lead(NamedTuple):
     kind: str
     features: tuple[int, ...]
     message: str
+    segment: str | None = None
 
 
 class Explainer:

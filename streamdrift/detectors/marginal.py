@@ -69,7 +69,7 @@ class Shares:
     kind: Kind = "share"
 
     def __init__(self, layout: Layout, reference: Sketch) -> None:
-        runs = np.array(list(_runs(layout, reference.counts)), np.int64)
+        runs = np.array(list(_runs(layout, reference.counts)), np.int64).reshape(-1, 4)
         self._feature, self.first, self.stop, foreign = runs.T
         self.foreign = foreign > 0
         """Whether the run is far outside the reference's range, or is its unseen categories."""

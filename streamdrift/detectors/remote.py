@@ -54,12 +54,12 @@ class RemoteExaminer:
         rate = thresholds.false_alarm_rate * part * BUDGET["remote"] / max(len(self._before), 1)
         self._rule = Rule(tests, critical(rate, self._scatter), thresholds.effect_floor)
 
-    def read(self, sample: Sample, rows: int) -> RemoteReading | None:
+    def read(self, sample: Sample) -> RemoteReading | None:
         if not len(self._before):
             return None
         scores = self._scoring.scores(sample.bins, sample.keys)
         shares = (sample.weights / sample.weights.sum()).astype(np.float32)
         centred = (scores - (scores @ shares)[:, None]) * np.sqrt(shares)
         after = correlations(centred @ centred.T)[*self.pairs]
-        limits = self._rule.limits(np.array([sample.worth(rows)]), self._scatter)
+        limits = self._rule.limits(np.array([sample.worth]), self._scatter)
         return RemoteReading(self.pairs, np.abs(after - self._before) / limits, self._before, after)

@@ -34,7 +34,7 @@ class Grid:
     """Which pairs are tabulated, and over which cells."""
 
     cells: Bins
-    """The cell of each bin of each feature. A bin that has none, as the missing one, gets `SIDE`."""
+    """The cell of each bin of each feature, or `SIDE` for one that is left out."""
     groups: tuple[Ints, ...]
 
     @classmethod
@@ -177,14 +177,14 @@ class TableExaminer:
         )
         self._floor = (2 * thresholds.effect_floor) ** 2
 
-    def read(self, sample: Sample, rows: int) -> TableReading:
-        """Return the strength of each pair's strongest test, in a window of `rows`."""
+    def read(self, sample: Sample) -> TableReading:
+        """Return the strength of each pair's strongest test."""
         tables, sample = self._tables, sample.head(MOST_ROWS)
         weights = sample.weights
         sampled = int(weights.sum())
         repeats = sampled > len(weights)
         shares, sizes = tables.grid.tabulate(sample.bins, weights if repeats else None)
-        sizes *= sample.worth(rows) / sampled
+        sizes *= sample.worth / sampled
         changes, distances, _ = tables.compare(shares, sizes)
         contrasts = np.abs(changes) / self._rule.limits(sizes[:, None], tables.scatter)
         limits = self._critical * (1 / np.maximum(sizes, 1) + 1 / tables.rows) + self._excess

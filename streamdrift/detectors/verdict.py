@@ -51,11 +51,8 @@ class Jury:
         self.whole = self._examiner(encoder.geometry, yardstick.whole, whole)
         self._tables = TableExaminer(yardstick.tables, thresholds, whole)
         self._remote = RemoteExaminer(encoder.geometry, self.whole, thresholds, whole)
-        names = (
-            *(encoder.segmentation.categories.names if encoder.segmentation else ()),
-            POOLED_SEGMENT,
-        )
-        segments = zip(names, encoder.segments, yardstick.segments, strict=False)
+        named = encoder.segmentation.categories.names if encoder.segmentation else ()
+        segments = zip((*named, POOLED_SEGMENT), encoder.segments, yardstick.segments, strict=False)
         self._segments = {
             at: (name, self._examiner(geometry, baseline, each))
             for at, (name, geometry, baseline) in enumerate(segments)
@@ -69,35 +66,32 @@ class Jury:
             verdict, leads = self._three_sigma(summary, reading, distances)
         else:
             verdict, leads = self._calibrated(summary, reading)
-        ranked = [(lead, None) for lead in leads] + self._judge_segments(
-            summary, span, verdict, leads
-        )
-        if verdict.strength <= 1:
-            return verdict
+        leads += self._judge_segments(summary, span, verdict, leads)
+        if verdict.strength > 1:
+            self._report(summary, verdict, sorted(leads, key=lambda lead: -lead.strength))
+        return verdict
 
-        ranked.sort(key=lambda each: -each[0].strength)
-        named = [at for lead, segment in ranked if segment is None for at in lead.features]
+    def _report(self, summary: Summary, verdict: Verdict, leads: list[Lead]) -> None:
+        """Turn the first of the ranked leads into the verdict's findings."""
+        named = [at for lead in leads if lead.segment is None for at in lead.features]
         verdict.suspects = list(dict.fromkeys(named + verdict.suspects))
-        gaps = {(lead.features[0], segment) for lead, segment in ranked if lead.kind == "missing"}
-        for lead, segment in ranked[: MOST_FINDINGS - verdict.error.alert]:
-            confounded = any({(at, segment), (at, None)} & gaps for at in lead.features)
-            finding = self._finding(lead, segment, confounded and lead.kind != "missing")
-            if segment is None and lead.kind in ("correlation", "nonlinear"):
-                finding = replace(
-                    finding, pair=pair_table(self._reference, summary.sample, *lead.features)
-                )
+        gaps = {(lead.features[0], lead.segment) for lead in leads if lead.kind == "missing"}
+        for lead in leads[: MOST_FINDINGS - verdict.error.alert]:
+            confounded = any({(at, lead.segment), (at, None)} & gaps for at in lead.features)
+            finding = self._finding(lead, confounded and lead.kind != "missing")
+            if lead.segment is None and lead.kind in ("correlation", "nonlinear"):
+                table = pair_table(self._reference, summary.sample, *lead.features)
+                finding = replace(finding, pair=table)
             verdict.findings.append(finding)
         if verdict.error.alert:
             lead = self._explain_error(summary.whole, verdict)
-            verdict.findings.append(self._finding(lead, None, confounded=bool(gaps)))
-        return verdict
+            verdict.findings.append(self._finding(lead, confounded=bool(gaps)))
 
     def _calibrated(self, summary: Summary, reading: Reading) -> tuple[Verdict, list[Lead]]:
-        tables = self._tables.read(summary.sample, summary.rows)
-        remote = self._remote.read(summary.sample, summary.rows)
-        strength = float(
-            max(each.strength.max(initial=0) for each in (reading, tables, remote) if each)
-        )
+        tables = self._tables.read(summary.sample)
+        remote = self._remote.read(summary.sample)
+        readings = (each for each in (reading, tables, remote) if each is not None)
+        strength = float(max(each.strength.max(initial=0) for each in readings))
         test = self.whole.battery.at["reconstruction"].start
         error = _band(reading.means[test], reading.expected[test], reading.limits[test])
         verdict = Verdict(strength, error, reading)
@@ -111,10 +105,8 @@ class Jury:
         self, summary: Summary, reading: Reading, distances: Floats
     ) -> tuple[Verdict, list[Lead]]:
         bands, window, at = self._reference.bands, self._monitor.window, self.whole.battery.at
-        value, limit = (
-            reading.means[at["reconstruction"].start],
-            bands.error_limit(window, summary.rows),
-        )
+        value = reading.means[at["reconstruction"].start]
+        limit = bands.error_limit(window, summary.rows)
         moved = np.nan_to_num(distances) / bands.distance_limits(window, summary.rows)
         # A distance leaves missing values out, so their rate keeps its calibrated test.
         missing = reading.strength[at["missing"]]
@@ -129,9 +121,9 @@ class Jury:
 
     def _judge_segments(
         self, summary: Summary, span: Span | None, verdict: Verdict, whole: list[Lead]
-    ) -> list[tuple[Lead, str | None]]:
+    ) -> list[Lead]:
         """Add the segments to a verdict, and return what they say that the whole does not."""
-        found: list[tuple[Lead, str | None]] = []
+        found: list[Lead] = []
         judged = 0
         for at, sketch in summary.segments.items():
             name, examiner = self._segments[at]
@@ -147,12 +139,12 @@ class Jury:
             verdict.segments[name] = Segment(sketch.rows, "drift" if strength > 1 else "ok")
             if strength > 1:
                 explainer = self._explainer(summary, sketch, examiner, reading)
-                leads = sorted(explainer.leads(_MOST_IN_A_SEGMENT), reverse=True)
-                found += [(lead, name) for lead in leads[:_MOST_IN_A_SEGMENT]]
+                leads = sorted(explainer.leads(_MOST_IN_A_SEGMENT), key=lambda lead: -lead.strength)
+                found += [lead._replace(segment=name) for lead in leads[:_MOST_IN_A_SEGMENT]]
         # What happened to the whole and to most segments needs saying only once.
-        subjects = [lead.features for lead, _ in found]
+        subjects = [lead.features for lead in found]
         general = {lead.features for lead in whole if 2 * subjects.count(lead.features) > judged}
-        return [(lead, name) for lead, name in found if lead.features not in general]
+        return [lead for lead in found if lead.features not in general]
 
     def _explain_error(self, sketch: Sketch, verdict: Verdict) -> Lead:
         error, before = verdict.error, self._reference.sketch
@@ -168,8 +160,8 @@ class Jury:
             message += f", most from {listing(parts)}"
         return Lead(0, "reconstruction", leading, message)
 
-    def _finding(self, lead: Lead, segment: str | None, confounded: bool) -> Finding:
-        message = lead.message
+    def _finding(self, lead: Lead, confounded: bool) -> Finding:
+        message, segment = lead.message, lead.segment
         if segment is not None:
             value = "is another value" if segment == POOLED_SEGMENT else f"is {segment!r}"
             message = f"where {self._reference.source.segment_by} {value}, {message}"

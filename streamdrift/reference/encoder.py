@@ -119,7 +119,7 @@ class Encoder:
             reference=reference,
             whole=whole,
             segments=self._segments(batch, bins, keys),
-            sample=Sample.of(keys, np.ones(len(keys), np.int64), bins, concept),
+            sample=Sample.of(keys, bins, concept),
             unseen=self._unseen(batch, bins, keys, whole.counts),
             sums=sums,
             squares=squares,

@@ -21,6 +21,7 @@ Sighting = tuple[int, int, str]
 
 _MOST_ROWS = 4_096
 _MOST_VALUES = 2**18  # Wide data gets fewer rows, which keeps its summaries small.
+_BUCKETS = 256
 _SIGHTINGS = 8  # For each feature.
 _LONGEST_TEXT = 40
 
@@ -57,47 +58,61 @@ class Sample:
     """How many rows have each key."""
     bins: Bins
     concept: Singles | None
+    buckets: Ints
+    """All the rows, kept or not, counted by the last byte of their key."""
 
     @classmethod
-    def of(cls, keys: Keys, weights: Ints, bins: Bins, concept: Singles | None) -> Self:
-        """Keep the smallest of the keys, which may repeat and come in any order."""
-        order = keys.argsort()
-        ordered = keys[order]
-        is_first = np.ones(len(keys) + 1, bool)
-        np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:-1])
-        bounds = np.flatnonzero(is_first)[: capacity(len(bins)) + 1]
-        starts, kept = bounds[:-1], order[: bounds[-1]]
-        if len(kept) == len(starts):
-            rows, weights = kept, weights[kept]
-            concept = None if concept is None else concept[kept]
-        else:
-            rows, weights = kept[starts], np.add.reduceat(weights[kept], starts)
-            concept = None if concept is None else np.fmax.reduceat(concept[kept], starts)
-        return cls(ordered[starts], weights, bins.take(rows, axis=1), concept)
+    def of(cls, keys: Keys, bins: Bins, concept: Singles | None) -> Self:
+        buckets = np.bincount(keys.astype(np.uint8), minlength=_BUCKETS)
+        return cls(keys, np.ones(len(keys), np.int64), bins, concept, buckets)._cut()
 
     @classmethod
     def total(cls, samples: Sequence[Self]) -> Self:
         concepts = [sample.concept for sample in samples if sample.concept is not None]
-        return cls.of(
+        return cls(
             np.concatenate([sample.keys for sample in samples]),
             np.concatenate([sample.weights for sample in samples]),
             np.concatenate([sample.bins for sample in samples], axis=1),
             np.concatenate(concepts) if concepts else None,
-        )
+            np.sum([sample.buckets for sample in samples], axis=0),
+        )._cut()
 
     def head(self, rows: int) -> Self:
         """Return a smaller sample."""
         concept = None if self.concept is None else self.concept[:rows]
-        return type(self)(self.keys[:rows], self.weights[:rows], self.bins[:, :rows], concept)
+        keys, weights, bins = self.keys[:rows], self.weights[:rows], self.bins[:, :rows]
+        return type(self)(keys, weights, bins, concept, self.buckets)
 
-    def worth(self, rows: int) -> float:
-        """Return how many independent rows of a window of `rows` this is worth.
+    @property
+    def worth(self) -> float:
+        """How many independent rows this is worth.
 
-        Identical rows are kept or dropped together, which makes a sample less certain.
+        Identical rows are kept or dropped together, which makes a sample less certain. The weights
+        show those that were kept, and crowded buckets those that were not.
         """
-        sampled = int(self.weights.sum())
-        kept, squares = sampled / rows, float(np.square(self.weights, dtype=np.float64).sum())
-        return sampled / (kept + (1 - kept) * squares / sampled)
+        rows, sampled = float(self.buckets.sum()), float(self.weights.sum())
+        if sampled == rows:
+            return rows
+        kept = sampled / rows
+        variance = 1 / rows + (1 - kept) * np.square(self.weights / sampled).sum()
+        # The buckets' scatter estimates the sum of squared repeats: `rows`, if there are none.
+        repeats = max(_BUCKETS * self.buckets.var() - 1.5 * rows, 0)
+        return float(1 / (variance + max(1 / kept - 1, 1) * repeats / rows**2))
+
+    def _cut(self) -> Self:
+        """Keep the smallest of the keys, which so far may repeat and come in any order."""
+        order = self.keys.argsort()
+        ordered = self.keys[order]
+        is_first = np.ones(len(order) + 1, bool)
+        np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:-1])
+        bounds = np.flatnonzero(is_first)[: capacity(len(self.bins)) + 1]
+        starts, kept = bounds[:-1], order[: bounds[-1]]
+        weights, concept = self.weights[kept], None if self.concept is None else self.concept[kept]
+        if len(kept) > len(starts):
+            weights = np.add.reduceat(weights, starts)
+            concept = None if concept is None else np.fmax.reduceat(concept, starts)
+        bins = self.bins.take(kept[starts], axis=1)
+        return type(self)(ordered[starts], weights, bins, concept, self.buckets)
 
 
 def capacity(features: int) -> int:

@@ -81,6 +81,7 @@ class Summary:
             "keys": self.sample.keys,
             "weights": _narrow(self.sample.weights),
             "bins": self.sample.bins,
+            "buckets": _narrow(self.sample.buckets),
         }
         if self.sample.concept is not None:
             arrays["concept"] = self.sample.concept
@@ -100,12 +101,12 @@ class Summary:
             Sketch(each, *(arrays[f"{at}.{name}"] for name in _MOMENTS))
             for at, each in enumerate(counts)
         )
-        weights = arrays["weights"].astype(np.int64)
+        weights, buckets = (arrays[name].astype(np.int64) for name in ("weights", "buckets"))
         return cls(
             reference=reference,
             whole=whole,
             segments=dict(zip(segments, parts, strict=True)),
-            sample=Sample(arrays["keys"], weights, arrays["bins"], arrays.get("concept")),
+            sample=Sample(arrays["keys"], weights, arrays["bins"], arrays.get("concept"), buckets),
             unseen=tuple(map(tuple, unseen)),
             sums=sums,
             **{name: arrays[name] for name in _ADDED},

@@ -155,3 +155,11 @@ def test_rare_new_and_missing_segments_are_pooled(segmented, rng):
 def test_segments_are_capped(rng, values, judged):
     columns = {"x": rng.normal(size=30_000), "segment": rng.integers(0, values, 30_000).astype(str)}
     assert len(Watch(columns, 3_000).assess(columns).segments) == judged
+
+
+def test_a_feature_that_one_segment_never_has_is_noticed_when_it_appears(rng):
+    segment = rng.choice(["guest", "member"], 20_000)
+    points = rng.normal(size=20_000)
+    watch = Watch({"points": np.where(segment == "guest", np.nan, points), "segment": segment})
+    swapped = {"points": np.where(segment == "member", np.nan, points), "segment": segment}
+    assert {finding.segment for finding in watch.assess(swapped).findings} == {"guest", "member"}

@@ -6,6 +6,7 @@ import numpy as np
 import orjson
 import pytest
 
+from streamdrift.config.base import DAY
 from streamdrift.records.events import to_json
 from tests.watching import Watch, kinds
 
@@ -154,6 +155,19 @@ def test_degenerate_sets_of_features_work(draw, recipe, names):
     changed = watch.assess(columns(500, x=[1.0, 2.0], region=["south"], fee=[0.2]))
     assert changed.features[names[0]].alert
     assert is_strict_json(calm[0]) and is_strict_json(changed)
+
+
+@pytest.mark.parametrize("share", [0.04, 0.3])
+def test_many_identical_rows_with_one_timestamp_are_no_drift(share):
+    rng = np.random.default_rng(0)
+
+    def days(first, count):
+        table = rng.normal(size=(4, 10_000 * count)) * (rng.random(10_000 * count) > share)
+        time = (first + np.arange(10_000 * count) // 10_000) * DAY
+        return {f"x{at}": values for at, values in enumerate(table)} | {"time": time}
+
+    watch = Watch(days(0, 10), "1d")
+    assert sum(watch.assess(days(day, 1)).status == "drift" for day in range(10, 50)) <= 1
 
 
 def test_identical_columns_that_part_are_found(draw):
