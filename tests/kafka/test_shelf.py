@@ -22,7 +22,7 @@ def partial_of(window, rows):
 
 @pytest.fixture
 def shelved(kafka):
-    """A shelf that has been handed 30 partials, most too large for a message, and their addresses."""
+    """A shelf with 30 partials, most too large for a message, its topic and their addresses."""
     monitor = monitor_on(kafka, "input", properties={"message.max.bytes": 12_000})
     topic, cluster = kafka.create_topic(monitor.topic("partials")), Cluster.of(monitor)
     partials = [partial_of(window, 10 + 200 * window) for window in range(30)]

@@ -30,6 +30,7 @@ _FROZEN_FOR = 9
 _TICK, _TICK_SECONDS, _TICK_ROWS = 0.2, 6, 150
 # So small that partials and checkpoints span messages.
 _MESSAGE_LIMIT = 12_000
+_CLASSIC = {"group.protocol": "classic", "session.timeout.ms": 6_000}
 
 
 class Traffic(threading.Thread):
@@ -171,11 +172,11 @@ def check_alerts(live, replayed, provisional):
     return len(extra)
 
 
-def run(folder, faults, seed):
+def run(folder, faults, seed, classic=False):
     """Raise `AssertionError` unless every promise held. Return a line that says what was done."""
     blocks = {
         "window": {"grace": "10s", "idle": "2s"},
-        "kafka": {"message.max.bytes": _MESSAGE_LIMIT},
+        "kafka": {"message.max.bytes": _MESSAGE_LIMIT} | (_CLASSIC if classic else {}),
     }
     with Broker(folder / "broker") as broker, Fleet(broker, folder, PARTITIONS, **blocks) as fleet:
         chaos, traffic = Chaos(fleet, broker, seed), Traffic(fleet, seed)
@@ -215,10 +216,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--classic", action="store_true", help="use the classic group protocol")
     options = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="streamdrift-chaos-"))
     print(f"Logs are in {folder}, and stay there if the run fails.", flush=True)
-    print(run(folder, options.faults, options.seed))
+    print(run(folder, options.faults, options.seed, options.classic))
     shutil.rmtree(folder)
 
 

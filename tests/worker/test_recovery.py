@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 from confluent_kafka import TopicPartition
 
 from streamdrift.records.events import Accounting
@@ -23,6 +24,17 @@ def rows_by(fleet, reference):
     return [r["window"]["rows"] for r in fleet.results() if r["reference"] == reference.hash]
 
 
+@pytest.fixture
+def fleet(fleet_of):
+    """A monitor that has read two minutes, and whose worker was stopped."""
+    fleet = fleet_of()
+    fleet.send(minutes(0, 2))
+    first = fleet.start()
+    fleet.expect_rows([200, 200])
+    first.stop()
+    return fleet
+
+
 def test_three_rows_kill_restart_two_rows_is_one_result_of_five(fleet_of):
     fleet = fleet_of()
     fleet.send(events([1, 2, 3]))
@@ -35,12 +47,7 @@ def test_three_rows_kill_restart_two_rows_is_one_result_of_five(fleet_of):
     fleet.expect_rows([5])
 
 
-def test_sigterm_saves_open_windows_so_that_their_records_are_not_needed_again(fleet_of):
-    fleet = fleet_of()
-    fleet.send(minutes(0, 2))
-    first = fleet.start()
-    fleet.expect_rows([200, 200])
-    first.stop()
+def test_sigterm_saves_open_windows_so_that_their_records_are_not_needed_again(fleet):
     assert fleet.accounting() == Accounting(used=400)
 
     delete_records(fleet, fleet.topic, 400)
@@ -49,12 +56,7 @@ def test_sigterm_saves_open_windows_so_that_their_records_are_not_needed_again(f
     fleet.expect_rows([200, 201])
 
 
-def test_a_gap_stops_the_worker_with_its_size_until_it_is_skipped(fleet_of):
-    fleet = fleet_of()
-    fleet.send(minutes(0, 2))
-    first = fleet.start()
-    fleet.expect_rows([200, 200])
-    first.stop()
+def test_a_gap_stops_the_worker_with_its_size_until_it_is_skipped(fleet):
     assert "No gap" in streamdrift("skip-gap", fleet.file).stderr
     fleet.send(minutes(2, 4))
     delete_records(fleet, fleet.topic, 650)
@@ -66,12 +68,7 @@ def test_a_gap_stops_the_worker_with_its_size_until_it_is_skipped(fleet_of):
     fleet.expect_rows([200, 200, 150])
 
 
-def test_a_topic_that_was_made_again_is_read_from_its_start_after_skip_gap(fleet_of, kafka):
-    fleet = fleet_of()
-    fleet.send(minutes(0, 2))
-    first = fleet.start()
-    fleet.expect_rows([200, 200])
-    first.stop()
+def test_a_topic_that_was_made_again_is_read_from_its_start_after_skip_gap(fleet, kafka):
     admin = kafka.admin()
     admin.delete_topics([fleet.topic])[fleet.topic].result(30)
     eventually(lambda: fleet.topic not in admin.list_topics(timeout=30).topics)
@@ -84,12 +81,7 @@ def test_a_topic_that_was_made_again_is_read_from_its_start_after_skip_gap(fleet
     fleet.expect_rows([200, 200, 70])
 
 
-def test_rows_are_read_again_when_their_partials_are_deleted_unread(fleet_of):
-    fleet = fleet_of()
-    fleet.send(minutes(0, 2))
-    first = fleet.start()
-    fleet.expect_rows([200, 200])
-    first.stop()
+def test_rows_are_read_again_when_their_partials_are_deleted_unread(fleet):
     partials = fleet.monitor.topic("partials")
     fleet.kafka.produce(partials, [b"never read"])
     delete_records(fleet, partials, len(fleet.messages("partials")))
