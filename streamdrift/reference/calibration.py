@@ -13,6 +13,7 @@ from streamdrift.reference.periods import FEWEST_WINDOWS
 from streamdrift.reference.seasons import NO_PATTERN, Seasons, by_hour, choose_patterns
 
 _FALSELY_CLUSTERED = 0.002
+_LITTLE_SKEW = 4  # Squared and standardised. A normal score has 2.5.
 
 
 class Course(NamedTuple):
@@ -26,14 +27,14 @@ class Course(NamedTuple):
 
 
 def allow_for_clustering(
-    battery: Battery, baseline: Baseline, course: Course
+    battery: Battery, baseline: Baseline, course: Course, known: bool
 ) -> tuple[Baseline, Course]:
-    """Widen a baseline, if the windows show that their rows are not independent."""
+    """Widen a baseline, if it is `known` or the windows show that rows are not independent."""
     # Spreads and correlations within windows need not be those of all their rows together.
     weighted = (course.residuals * course.rows).sum(axis=0)
     offsets = weighted / np.maximum(course.rows.sum(axis=0), 1)
     course = course._replace(residuals=course.residuals - offsets)
-    if len(course.rows) < FEWEST_WINDOWS or not _clustered(course, baseline.tests):
+    if len(course.rows) < 2 or not (known or _clustered(course, baseline.tests)):
         return baseline, course
     scatter = _scatter(battery, course, baseline.tests).at_least(baseline.scatter)
     return replace(baseline, means=baseline.means + offsets, scatter=scatter, seasons=None), course
@@ -82,16 +83,19 @@ def allow_for_length(battery: Battery, baseline: Baseline) -> Baseline:
 
 def _clustered(course: Course, tests: Tests) -> bool:
     """Say whether windows differ by more than the sampling of their rows explains."""
-    ratios = dispersion(course.residuals, course.rows, tests.variance)[0]
     # The F ratio follows its textbook distribution only where a window's mean is nearly normal.
-    ratios = ratios[10 * tests.skew**2 < tests.variance * np.median(course.rows, axis=0)]
-    if not len(ratios):
+    # Scores of little skew are taken even from small windows, at fewer degrees of freedom.
+    skewness = tests.skew**2 / np.maximum(tests.variance, 1e-12)
+    rows = np.maximum(np.median(course.rows, axis=0), 1)
+    usable = skewness < np.maximum(rows / 10, _LITTLE_SKEW)
+    if len(course.rows) < FEWEST_WINDOWS or not usable.any():
         return False
-    freedom = len(course.rows) - 1
-    one_is_plain = special.chdtri(freedom, _FALSELY_CLUSTERED / len(ratios)) / freedom
+    ratios = dispersion(course.residuals, course.rows, tests.variance)[0][usable]
+    freedom = (len(course.rows) - 1) / (1 + skewness / rows)[usable]
+    plain = special.chdtri(freedom, _FALSELY_CLUSTERED / len(ratios)) / freedom
     # Tests of one feature move together, so the median is held to the luck of a tenth as many.
-    all_are_high = 1 + 4 * np.sqrt(2 / freedom / max(len(ratios) / 10, 1))
-    return bool(ratios.max() > 1.15 * one_is_plain or np.median(ratios) > all_are_high)
+    all_are_high = 1 + 4 * np.sqrt(2 / freedom.min() / max(len(ratios) / 10, 1))
+    return bool((ratios > 1.15 * plain).any() or np.median(ratios) > all_are_high)
 
 
 def _scatter(battery: Battery, course: Course, tests: Tests) -> Scatter:

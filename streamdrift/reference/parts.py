@@ -69,13 +69,13 @@ class Part:
         return Baseline(self.sketch, means, self.battery.learn(self._specimen), None, None)
 
     def calibrate(
-        self, baseline: Baseline, periods: Periods | None, most: int
+        self, baseline: Baseline, periods: Periods | None, most: int, clustered: bool = False
     ) -> tuple[Baseline, Course]:
         """Allow for how the rows vary between periods, of which at most `most` are read."""
         most = min(most, max(_MOST_READINGS // len(baseline.means), _FEWEST_READ))
         chosen = np.empty(0, np.int64) if periods is None else periods.chosen(most)
         course = self._read(baseline, [periods[at] for at in chosen] if periods else [])
-        baseline, course = allow_for_clustering(self.battery, baseline, course)
+        baseline, course = allow_for_clustering(self.battery, baseline, course, clustered)
         if baseline.scatter and periods and periods.starts is not None:
             starts = periods.starts[chosen]
             return allow_for_seasons(self.battery, baseline, course, starts, periods.every)

@@ -45,13 +45,14 @@ class Surveyor:
     ) -> tuple[Yardstick, Course]:
         """Allow for how periods differ, reading at most `most`. None stands for unordered rows."""
         whole, course = self._whole.calibrate(yardstick.whole, periods, most)
-        segments = list(yardstick.segments)
+        # A segment's few rows may hide what the whole shows plainly.
+        clustered, segments = whole is not yardstick.whole, list(yardstick.segments)
         for at, (segment, baseline) in enumerate(zip(self._segments, segments, strict=True)):
             if segment and baseline and periods:
                 part, rows = segment
-                segments[at] = part.calibrate(baseline, periods.among(rows), most)[0]
+                segments[at] = part.calibrate(baseline, periods.among(rows), most, clustered)[0]
         tables, magnitude = yardstick.tables, yardstick.magnitude
-        if periods and whole is not yardstick.whole:
+        if periods and clustered:
             most = min(most, _MOST_TABLES // max(len(tables.rows), 1))
             windows = [self._whole.bins[:, periods[at]] for at in periods.spread(most)]
             tables = tables.allow_for(_sampled(bins)[:, :MOST_ROWS] for bins in windows)

@@ -125,3 +125,14 @@ def test_windows_of_another_length_than_the_fit_raise_no_alarms(rng, fitted, jud
 
     assert sum(drifts(28 * DAY + at * judged * HOUR) for at in range(60)) <= 2
     assert drifts(28 * DAY, shift=200)
+
+
+def test_segments_with_a_few_rows_a_window_learn_the_seasons_too(rng):
+    def shops(start, hours, copies=1):
+        parts = [traffic(rng, start, hours) for _ in range(copies)]
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return columns | {"segment": rng.integers(0, 16, len(columns["time"])).astype(str)}
+
+    watch = Watch(shops(0, 21 * 24), "1h")
+    starts = range(21 * DAY, 24 * DAY, HOUR)
+    assert sum(watch.assess(shops(at, 1, 10), at).status == "drift" for at in starts) <= 2
