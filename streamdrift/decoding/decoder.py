@@ -121,4 +121,5 @@ class Decoder:
         try:
             return self._unwrapper.rows(self._reader.read(value))
         except Unreadable as error:
-            return [error]
+            # A copy, since the traceback would tie the whole batch into a reference cycle.
+            return [Unreadable(str(error))]

@@ -1,5 +1,6 @@
 """From JSON messages to rows: shapes, envelopes, broken messages and limits."""
 
+import gc
 import json
 import time
 
@@ -121,6 +122,14 @@ def test_a_broken_message_is_rejected_alone(value, reason):
     assert rows_of(decoded, LOANS) == [READ, READ]
     ((at, why),) = decoded.rejected
     assert at == 1 and reason in why
+
+
+def test_a_broken_message_leaves_no_batch_for_the_garbage_collector():
+    decoder, values = Decoder(LOANS), [*encode(ROW), b"{"]
+    decoder.decode(values)
+    gc.collect()
+    decoder.decode(values)
+    assert gc.collect() == 0
 
 
 def test_bare_nan_is_missing_and_text_that_spells_it_is_kept():

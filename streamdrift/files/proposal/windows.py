@@ -9,7 +9,7 @@ from streamdrift.records.batch import Ints
 ENOUGH_WINDOWS = 30
 
 _AMPLE_ROWS = 1_000
-_LENGTHS = "1s 2s 5s 10s 30s 1m 2m 5m 10m 15m 30m 1h 2h 3h 6h 12h 1d 2d 7d 14d 30d"
+_LENGTHS = "1s 2s 5s 10s 30s 1m 2m 5m 10m 15m 30m 1h 2h 3h 6h 12h 1d 7d 14d 30d"
 _ROW_COUNTS = (FEWEST_ROWS, 50, 100, 200, 500, 1_000, 2_000, 5_000, 10_000)
 
 
@@ -26,8 +26,6 @@ def choose_window(
     roomy = [option for option in enough if option[2] >= 1.5 * FEWEST_ROWS]
     if roomy:
         every, count, _ = next((each for each in roomy if each[2] >= _AMPLE_ROWS), roomy[-1])
-        if every == "2d" and len(roomy) > 1:  # Days keep in step with the week.
-            every, count, _ = next((each for each in roomy if each[0] == "1d"), roomy[-1])
     elif options and not ordered:
         every, count, _ = next((each for each in options if each[2] >= 100), options[-1])
     else:
