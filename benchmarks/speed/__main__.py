@@ -94,16 +94,16 @@ class Benchmark(ExitStack):
 
     def growth(self):
         header("Ten times the rows", "Rows", "Time ×", "Peak MB", "Peak MB at 10×")
-        for title, race, contender in (
-            ("`run`", streams.race, WORKER),
-            ("`replay`", tables.race, BACKTEST),
+        for title, race, contender, smaller in (
+            ("`run`", streams.race, WORKER, SHORT),
+            ("`replay`", tables.race, BACKTEST, BASE),
         ):
             costs = []
-            for workload in (SHORT, SHORT.scaled(10)):
+            for workload in (smaller, smaller.scaled(10)):
                 with self.stage(workload) as stage:
                     costs += race(stage, [contender], self.runs).values()
             few, many = costs
-            rows = f"{SHORT.scaled(self.scale).rows:,}"
+            rows = f"{smaller.scaled(self.scale).rows:,}"
             row(title, rows, 10 * many.cpu / few.cpu, few.peak, many.peak)
 
     def scale_out(self):
