@@ -42,12 +42,14 @@ class Marginals:
             return "share", f"{self._names[feature]} changed"
         share = int(shares[strength[shares].argmax()])
         # A shift in location or spread moves many shares too, and says more than any of them.
-        for kind, words in (("location", self._location), ("spread", self._spread)):
-            for test in self._tests(kind, feature):  # type: ignore[arg-type]
-                if strength[test] > min(max(strength[share] / 3, 1), strength[share]) and (
-                    kind == "spread" or self._leads(test, feature)
-                ):
-                    return kind, words(feature, self._rose(test))
+        enough = min(max(strength[share] / 3, 1), strength[share])
+        spreads = self._tests("spread", feature)
+        for test in self._tests("location", feature):
+            if strength[test] > max(enough, *strength[spreads] / 2):
+                return "location", self._location(feature, self._rose(test))
+        for test in spreads:
+            if strength[test] > enough:
+                return "spread", self._spread(feature, self._rose(test))
         return "share", self._range(feature, share)
 
     def means(self, feature: int) -> str:
@@ -60,10 +62,6 @@ class Marginals:
         if not invalid or self.sketches[1] is not summary.whole:
             return ""
         return f" ({percent(invalid / summary.rows)} unreadable)"
-
-    def _leads(self, location: int, feature: int) -> bool:
-        strength = self._reading.strength
-        return bool((2 * strength[location] > strength[self._tests("spread", feature)]).all())
 
     def _location(self, feature: int, rose: bool) -> str:
         opening = f"{self._names[feature]} {'rose' if rose else 'fell'}"

@@ -10,7 +10,7 @@ from streamdrift.records.batch import Floats, Ints
 from streamdrift.reference.cells import coarsen
 from streamdrift.reference.encoder import Layout
 from streamdrift.sketches.bins import MISSING, Bins
-from streamdrift.sketches.categories import FIRST_CATEGORY, OTHER, UNSEEN
+from streamdrift.sketches.categories import FIRST_CATEGORY, OTHER, UNSEEN, Categories
 from streamdrift.sketches.numbers import NUMERIC_BINS
 
 GROUPS = 16
@@ -22,21 +22,12 @@ class Histograms:
     def __init__(self, layout: Layout, counts: Ints, sums: Floats) -> None:
         self._layout, self._counts = layout, counts
         numeric = self.numeric = len(layout.numbers)
-        groups = coarsen(counts, numeric, GROUPS)
-        for row, filled in zip(groups[:numeric], counts[:, :MISSING] > 0, strict=False):
-            merged = np.unique(row[:MISSING][filled], return_inverse=True)[1]
-            if len(merged) <= GROUPS:
-                merged = np.arange(len(merged))
-            row[:MISSING] = merged[np.maximum(filled.cumsum() - 1, 0)]
-        self.sizes: list[int] = (groups[:numeric, MISSING - 1] + 1).tolist()
-        for row, categories in zip(groups[numeric:], layout.categories, strict=True):
-            named = min(len(categories.names), GROUPS - 2)
-            row[:] = named
-            row[FIRST_CATEGORY:][:named] = range(named)
-            row[UNSEEN] = named + (named < len(categories.names))
-            self.sizes.append(int(row[UNSEEN]) + 1)
+        groups = self.groups = coarsen(counts, numeric, GROUPS)
+        self.sizes = [
+            *(_group_numbers(groups[at], counts[at]) for at in range(numeric)),
+            *map(_group_categories, groups[numeric:], layout.categories),
+        ]
         groups[:, MISSING] = GROUPS
-        self.groups = groups
         self._flat = (groups + (GROUPS + 1) * np.arange(len(groups))[:, None]).ravel()
 
         # Values of a kind that the reference lacks are a group apart, or disjoint would not be 1.
@@ -108,3 +99,22 @@ class Histograms:
         filled = np.flatnonzero(self._counts[feature, :MISSING])
         filled = filled[groups[filled].argsort(kind="stable")]
         return filled, np.unique(groups[filled], return_index=True)[1]
+
+
+def _group_numbers(groups: Bins, counts: Ints) -> int:
+    """Renumber quantile groups so that none is empty, and return how many there are."""
+    filled = counts[:MISSING] > 0
+    merged = np.unique(groups[:MISSING][filled], return_inverse=True)[1]
+    if len(merged) <= GROUPS:
+        merged = np.arange(len(merged))
+    groups[:MISSING] = merged[np.maximum(filled.cumsum() - 1, 0)]
+    return int(merged[-1]) + 1
+
+
+def _group_categories(groups: Bins, categories: Categories) -> int:
+    """Group the commonest categories singly, then any others, then the unseen. Return the count."""
+    named = min(len(categories.names), GROUPS - 2)
+    groups[:] = named
+    groups[FIRST_CATEGORY:][:named] = range(named)
+    groups[UNSEEN] = named + (named < len(categories.names))
+    return int(groups[UNSEEN]) + 1

@@ -30,6 +30,7 @@ class Pattern(NamedTuple):
     cycle: int
 
 
+# From the coarsest to the finest.
 PATTERNS = (
     Pattern("day of the week", _HOURS // 24, _WEEK),
     Pattern("time of day", _HOURS % 24, DAY),
@@ -105,9 +106,8 @@ def choose_patterns(starts: Ints, residuals: Floats, rows: Floats) -> Seasonal:
         if (better := loss < to_beat).any():
             patterns[better], best[:, better] = at, left[:, better]
             to_beat[better] = 0.9 * loss[better]  # A finer pattern must be clearly better.
-            usual[at] = _add(rows.max(axis=1), slots) / np.bincount(slots, None, len(_HOURS)).clip(
-                1
-            )
+            windows = np.bincount(slots, minlength=len(_HOURS))
+            usual[at] = _add(rows.max(axis=1), slots) / windows.clip(1)
     # An hour that the finest pattern in use never saw is left to the baseline without seasons.
     finest = int(patterns.max())
     known = usual[finest][PATTERNS[finest].slots] if usual else np.zeros(len(_HOURS))
