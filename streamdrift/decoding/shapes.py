@@ -85,15 +85,15 @@ class Shape:
         return list(map(self.row_type, *columns))
 
     def glance(self, path: str, nodes: Iterable[Any]) -> Iterator[Any]:
-        """Follow one path through parsed rows, cheaply: as far as its first array or dict."""
+        """Follow one path through parsed rows, cheaply, as far as its first array."""
         step, rest = self._steps[path]
+        values: Iterator[Any]
         if self.row_type is dict:
-            return map(dict.get, nodes, repeat(step))
-        values = map(getattr, nodes, repeat(self._slots[step]), repeat(None))
-        child = self._children.get(step)
-        if rest and child and child.row_type is not dict and not child._indexes:
-            return child.glance(rest, values)
-        return values
+            values = (node.get(step) if type(node) is dict else None for node in nodes)
+        else:
+            values = map(getattr, nodes, repeat(self._slots[step]), repeat(None))
+        child = self._children[step] if rest else None
+        return child.glance(rest, values) if child and not child._indexes else values
 
     def columns(self, nodes: list[Any]) -> dict[str, list[Any]]:
         """Return each path's value in each node, with None where there is none."""

@@ -65,6 +65,11 @@ def test_paths_may_spell_the_envelope_out():
     assert decoded.skipped == [1]
 
 
+def test_a_delete_is_skipped_however_many_features_there_are():
+    input = Input(numeric=[f"payload.after.x{at}" for at in range(100)])
+    assert Decoder(input).decode(encode(connect(change("d", None)))).skipped == [0]
+
+
 def test_input_rows_settles_where_the_rows_are():
     document = {"t": 5, "old": [ROW | {"age": 1}], "new": [{"age": 40, "source": "web"}, 3]}
     assert "input.rows" in Decoder(LOANS).decode(encode(document)).rejected[0][1]
