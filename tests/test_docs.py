@@ -35,7 +35,8 @@ import yaml
 
 from streamdrift.config import load_monitor
 from tests import loans
-from tests.broker import unique
+from tests.broker import Kafka, unique
+from tests.waiting import eventually
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -45,7 +46,7 @@ MARKS = re.compile(r"skip, .+|((kafka|stays up|exits \d)(, |$))*")
 LANGUAGES = {"sh": "sh", "bash": "sh", "shell": "sh", "python": "python", "yaml": "yaml"}
 SHOWN_ONLY = {"text", "json", "jsonc", "csv", "properties", "promql", "mermaid"}
 SET_UP = "".join(f"{name}() {{ :; }}\n" for name in ("pip", "pipx", "uv", "git", "make", "docker"))
-SECONDS_UP = 4
+SECONDS_UP = 3
 
 
 @dataclass
@@ -144,8 +145,14 @@ class Reader:
             )
         self.stack.callback(stop, process)
         self.staying.append((where, process, log))
+        if re.search(r"streamdrift run |faust ", code):
+            eventually(lambda: process.poll() is not None or self.has_alerts_topic())
         with suppress(subprocess.TimeoutExpired):
             process.wait(SECONDS_UP)
+
+    def has_alerts_topic(self):
+        topics = Kafka(self.broker).admin().list_topics(timeout=30).topics
+        return any(topic.endswith(f"{self.suffix}.drift.alerts") for topic in topics)
 
     def finish(self):
         for where, process, log in self.staying:
