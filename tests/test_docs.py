@@ -93,7 +93,7 @@ class Reader:
         self.page, self.broker, self.sink, self.stack = page, broker, sink, stack
         self.variables = {"__name__": "example", "__file__": str(Path("example.py").resolve())}
         self.staying = []
-        self.suffix = unique("")
+        self.suffix = Path.cwd().name.removeprefix("loans")
 
     def confine(self, text):
         """Point text at the test's own servers, and keep its topics apart from other pages'."""
@@ -217,12 +217,12 @@ def test_links_within_the_project_lead_somewhere(page):
     ],
 )
 def test_the_examples_run(page, project, sink, no_broker, tmp_path, monkeypatch, request):
-    shutil.copytree(project, tmp_path, dirs_exist_ok=True)
-    if (ROOT / "topologies").exists():
-        shutil.copytree(ROOT / "topologies", tmp_path / "topologies")
+    # `init` names a monitor after its folder, so the folder's name must be the page's own too.
+    folder = shutil.copytree(project, tmp_path / unique("loans"))
+    shutil.copytree(ROOT / "topologies", folder / "topologies")
     kafka = request.getfixturevalue("kafka") if needs_kafka(page) else None
     broker = kafka.address if kafka else no_broker
-    monkeypatch.chdir(tmp_path)
+    monkeypatch.chdir(folder)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("KAFKA_BOOTSTRAP", broker)
     for name in re.findall(r"\$\{?(\w*(?:URL|WEBHOOK)\w*)", page.read_text()):
@@ -230,7 +230,7 @@ def test_the_examples_run(page, project, sink, no_broker, tmp_path, monkeypatch,
 
     with ExitStack() as stack:
         reader = Reader(page, broker, sink, stack)
-        for path in tmp_path.rglob("*.yaml"):
+        for path in folder.rglob("*.yaml"):
             path.write_text(reader.confine(path.read_text()))
         if kafka:
             kafka.create_topic(load_monitor("monitor.yaml").input.topic)
