@@ -59,7 +59,10 @@ def load_monitor(path: str | Path) -> Monitor:
     except yaml.MarkedYAMLError as error:
         # The exception's own text quotes the line, which may hold a password.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ConfigError(f"{path}, line {line}, is not valid YAML: {error.problem}.") from None
+        hint = " Indent with spaces." if "\\t" in str(error.problem) else ""
+        raise ConfigError(
+            f"{path}, line {line}, is not valid YAML: {error.problem}.{hint}"
+        ) from None
     except (yaml.YAMLError, RecursionError):
         raise ConfigError(f"{path} is not YAML text. Save it as UTF-8.") from None
     monitor = parse_monitor(document, source=str(path))

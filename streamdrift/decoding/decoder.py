@@ -16,7 +16,7 @@ import numpy as np
 from streamdrift.config.input import Input
 from streamdrift.decoding import json_text
 from streamdrift.decoding.batches import Picked, read_values
-from streamdrift.decoding.envelopes import ENVELOPE_KEYS, Unwrapper
+from streamdrift.decoding.envelopes import DELETED, ENVELOPE_KEYS, IS_DELETED, Unwrapper
 from streamdrift.decoding.errors import Unreadable
 from streamdrift.decoding.messages import MessageReader
 from streamdrift.decoding.shapes import Shape
@@ -36,7 +36,8 @@ class Decoder:
         self._piece = max(_FEWEST_PER_PIECE, _VALUES_PER_PIECE // len(input.paths))
         self._reader = MessageReader(input.registry)
         self._unwrapper = Unwrapper(input)
-        self._shape = Shape(input.paths)
+        self._paths = (*input.paths, DELETED)
+        self._shape = Shape(self._paths)
         self._has_example = False
 
     def decode(self, values: Sequence[bytes | None], times: Ints | None = None) -> Decoded:
@@ -96,10 +97,14 @@ class Decoder:
             return [], range(len(texts))
         if not self._has_example and texts:
             with suppress(Unreadable):
-                self._shape = Shape(self._input.paths, self._reader.read(max(texts[:16], key=len)))
+                self._shape = Shape(self._paths, self._reader.read(max(texts[:16], key=len)))
                 self._has_example = True
         rows = self._reader.bare_rows(texts, self._shape)
-        return rows, self._featureless(rows)
+        doubtful = self._featureless(rows)
+        if any(self._shape.glance(DELETED, rows)):
+            deleted = compress(range(len(rows)), map(IS_DELETED, self._shape.glance(DELETED, rows)))
+            doubtful = sorted({*doubtful, *deleted})
+        return rows, doubtful
 
     def _featureless(self, rows: list[Any]) -> list[int]:
         places: Sequence[int] = range(len(rows))

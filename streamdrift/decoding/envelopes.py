@@ -17,6 +17,10 @@ ENVELOPE_KEYS = frozenset(("schema", "payload", "op", "source", "transaction", "
 # Debezium's operations that carry no new row: delete, truncate and logical message.
 _WITHOUT_ROW = ("d", "t", "m")
 
+# How Debezium marks a delete in a row that it has flattened itself.
+DELETED = "__deleted"
+IS_DELETED = ("true", True).__contains__
+
 
 def open_envelopes(document: Any) -> tuple[Any, Row]:
     """Strip Kafka Connect's and Debezium's envelopes. Return the content and the fields around it.
@@ -28,6 +32,8 @@ def open_envelopes(document: Any) -> tuple[Any, Row]:
         payload = document.get("payload", "")
         if payload is None or isinstance(payload, dict | list):
             around, document = document, [] if payload is None else payload
+    if isinstance(document, dict) and IS_DELETED(document.get(DELETED)):
+        return [], around
     if isinstance(document, dict) and "op" in document:
         is_change = "before" in document or isinstance(document.get("source"), dict)
         if is_change and document["op"] in _WITHOUT_ROW:

@@ -81,6 +81,7 @@ def test_a_repr_holds_no_credential(load):
         ("[age, income]", "age", "input.numeric: write a list"),
         ("[age, income]", "[age, age]", "'age' is listed 2 times"),
         ("name: loans", "name: my loans", "cannot name Kafka topics"),
+        ("  every", "\tevery", "Indent with spaces"),
         ("name: loans", "", "name: this key is required"),
         ("hunter2", "hunter2: x", "line 4, is not valid YAML"),
         ("hunter2", "*hunter2", "line 4, is not valid YAML"),
