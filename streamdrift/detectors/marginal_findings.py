@@ -15,6 +15,9 @@ from streamdrift.sketches.categories import OTHER, UNSEEN
 from streamdrift.sketches.numbers import NUMERIC_BINS
 from streamdrift.sketches.sketch import Sketch
 
+_STUCK = 1e-4  # Of the reference's deviation: rounding error.
+_MANY_NEW = 0.05
+
 
 class Marginals:
     """Describes the features of a sketch: a summary's whole, or one of its segments."""
@@ -40,6 +43,8 @@ class Marginals:
             return self._categories(feature, shares)
         if not len(shares):
             return "share", f"{self._names[feature]} changed"
+        if stuck := self._stuck(feature):
+            return "spread", stuck
         share = int(shares[strength[shares].argmax()])
         # A shift in location or spread moves many shares too, and says more than any of them.
         enough = min(max(strength[share] / 3, 1), strength[share])
@@ -47,6 +52,8 @@ class Marginals:
         for test in self._tests("location", feature):
             if strength[test] > max(enough, *strength[spreads] / 2):
                 return "location", self._location(feature, self._rose(test))
+        if between := self._new_values(feature):
+            return "unseen", between
         for test in spreads:
             if strength[test] > enough:
                 return "spread", self._spread(feature, self._rose(test))
@@ -62,6 +69,25 @@ class Marginals:
         if not invalid or self.sketches[1] is not summary.whole:
             return ""
         return f" ({percent(invalid / summary.rows)} unreadable)"
+
+    def _stuck(self, feature: int) -> str | None:
+        if self.sketches[1] is not self._summary.whole:  # A segment's bins hide small spreads.
+            return None
+        (_, was, _), (mean, now, _) = self._statistics(feature)
+        return f"{self._names[feature]} is stuck at {mean:.7g}" if now < _STUCK * was else None
+
+    def _new_values(self, feature: int) -> str | None:
+        """Tell of values that lie between the few which the reference had."""
+        before, after = (sketch.counts[feature, :NUMERIC_BINS] for sketch in self.sketches)
+        filled = np.flatnonzero(before)
+        new = np.where(before == 0, after, 0)
+        new[: filled[0]] = new[filled[-1] :] = 0
+        share = new.sum() / max(after.sum(), 1)
+        if share < _MANY_NEW:
+            return None
+        at, summary = new.argmax(), self._summary
+        (value,) = figures(summary.sums[feature, at] / summary.whole.counts[feature, at], digits=4)
+        return f"{self._names[feature]} has new values in {percent(share)} of rows, around {value}"
 
     def _location(self, feature: int, rose: bool) -> str:
         opening = f"{self._names[feature]} {'rose' if rose else 'fell'}"

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 _MOST_DIGITS = 15
 
 
-def figures(*values: float) -> list[str]:
-    """Write numbers with three digits, or with as many more as tell them apart."""
+def figures(*values: float, digits: int = 3) -> list[str]:
+    """Write numbers with so many digits, or with as many more as tell them apart."""
     distinct = len(set(values))
-    for digits in range(3, _MOST_DIGITS + 1):
-        written = [_figure(value, digits) for value in values]
+    for enough in range(digits, _MOST_DIGITS + 1):
+        written = [_figure(value, enough) for value in values]
         if len(set(written)) == distinct:
             break
     return written

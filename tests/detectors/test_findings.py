@@ -163,3 +163,14 @@ def test_a_feature_that_one_segment_never_has_is_noticed_when_it_appears(rng):
     watch = Watch({"points": np.where(segment == "guest", np.nan, points), "segment": segment})
     swapped = {"points": np.where(segment == "member", np.nan, points), "segment": segment}
     assert {finding.segment for finding in watch.assess(swapped).findings} == {"guest", "member"}
+
+
+def test_a_frozen_feature_is_said_to_be_stuck(watch, rng):
+    window = applicants(rng) | {"debt": np.full(2_000, 1.25)}
+    assert watch.assess(window).findings[0].message.startswith("debt is stuck at 1.25")
+
+
+def test_a_new_value_among_a_numbers_few_is_named(rng):
+    watch = Watch({"price": rng.choice([9.99, 19.99, 49.99], 15_000)}, 500)
+    (finding, *_) = watch.assess({"price": rng.choice([10.99, 19.99, 49.99], 500)}).findings
+    assert re.fullmatch(r"price has new values in 3\d\.\d% of rows, around 10\.99", finding.message)
