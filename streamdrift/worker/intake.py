@@ -9,7 +9,7 @@ from confluent_kafka import Message as Record
 
 from streamdrift.config.base import SECOND
 from streamdrift.decoding import Decoder, RegistryUnavailable
-from streamdrift.engine import Message, Progress, Summarizer
+from streamdrift.engine import Message, Partial, Progress, Summarizer
 from streamdrift.errors import StreamdriftError
 from streamdrift.kafka import chunks, columns
 from streamdrift.kafka.groups import Member
@@ -32,8 +32,10 @@ _HOLD = 2.0
 _STUCK_AFTER = 60 * SECOND
 
 # Windows wait at the evaluator for the slowest partition. A partition is paused when it is so far
-# ahead of one with a backlog that all of them together could have this many partials waiting.
-_MAX_WAITING = 20_000
+# ahead of one with a backlog that all of them together would overflow the evaluator's cache.
+_WAITING_BYTES = 24 << 20
+_PARTIAL_OVERHEAD = 2_000
+_MIN_LEAD = 8
 _BACKLOG = 1_000
 
 
@@ -56,6 +58,7 @@ class Intake:
         self._ahead: set[int] = set()
         self._paused: set[int] = set()
         self._limit = 100
+        self._partial_bytes = _PARTIAL_OVERHEAD
         self._probed_at = 0
         self._held_until = self._throttled_at = 0.0
         fetching = _fetching(self._count)
@@ -137,8 +140,10 @@ class Intake:
             replace(each, partitions=self._count) if isinstance(each, Progress) else each
             for each in self._unsent
         ]
-        tag = self.term.id.encode()
-        chunks.write(self._store.outbox, tag, [message.to_bytes() for message in messages])
+        encoded = [message.to_bytes() for message in messages]
+        chunks.write(self._store.outbox, self.term.id.encode(), encoded)
+        if partials := sum(isinstance(each, Partial) for each in messages):
+            self._partial_bytes = sum(map(len, encoded)) // partials + _PARTIAL_OVERHEAD
         self._unsent = []
 
     def look_around(self) -> None:
@@ -191,7 +196,8 @@ class Intake:
                 lag=None if end is None else max(0, end - task.offset),
                 watermark=task.closed * every if every and task.closed != BEFORE_ALL else None,
             )
-        self._ahead = far_ahead(statuses, (every or 0) * max(16, _MAX_WAITING // self._count))
+        lead = max(_MIN_LEAD, _WAITING_BYTES // (self._partial_bytes * self._count))
+        self._ahead = far_ahead(statuses, lead * (every or 0))
         return statuses
 
     def _restore(self, number: int) -> Summarizer:
