@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from streamdrift.alerts.fold import MIN_BAD_RECORDS, Entry
 from streamdrift.alerts.lifecycle import Herald, Notice
 from streamdrift.config import Monitor
-from streamdrift.records.events import Alert, AlertKind, Window, to_datetime, to_microseconds
+from streamdrift.records.events import Alert, AlertKind, Window, to_datetime
 from streamdrift.reference import Reference
 
 # By default, a silence must outlast the reference's longest by this factor.
@@ -24,6 +24,8 @@ class Silence:
 
     since: int
     until: int
+    newest: int | None
+    """The end of the newest time window that holds rows."""
     unusable: int
     """Records that came after their partition's last used row."""
 
@@ -65,13 +67,11 @@ class Watchdog:
         unusable = self._unusable(window, silence) if silence else None
         yield from self._set("unusable", "data_quality", unusable, window, "Records are usable.")
         if silence is None or "silence" not in state.firing:
-            silent = self._silent(window, silence) if silence else None
+            silent = self._silent(silence) if silence else None
             yield from self._set("silence", "no_data", silent, window, "Events are arriving again.")
 
-    def _silent(self, latest: Window, silence: Silence) -> str | None:
-        since = silence.since
-        if self._monitor.window.every is not None and latest.end is not None:
-            since = min(since, to_microseconds(latest.end))
+    def _silent(self, silence: Silence) -> str | None:
+        since = silence.since if silence.newest is None else min(silence.since, silence.newest)
         if not self._monitor.alerts.no_data or silence.until - since < self._patience:
             return None
         topic = self._monitor.input.topic

@@ -10,7 +10,7 @@ import click
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-class Time(click.ParamType):  # type: ignore[type-arg]
+class Time(click.ParamType):
     """An ISO 8601 date or time, or a duration before now. Gives microseconds since the epoch."""
 
     name = "time"

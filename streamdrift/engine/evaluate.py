@@ -144,11 +144,17 @@ class Evaluator:
             silence = Silence(
                 since=max(each.active for each in partitions),
                 until=min(each.clock for each in partitions),
+                newest=self._newest_end(),
                 unusable=sum(each.unusable for each in partitions),
             )
         yield from self._watchdog.check(
             self._ledger.latest, silence, state.expired, read=sum(p.offset for p in partitions)
         )
+
+    def _newest_end(self) -> int | None:
+        if self._window.every is None or not self._unsealed:
+            return None
+        return (self._unsealed[-1] + 1) * self._window.every
 
     def _is_final(self, window: int, partitions: list[Progress], front: int) -> bool:
         """Has every partition closed the window, or stayed idle until it fell past the horizon?"""

@@ -11,12 +11,12 @@ from streamdrift.config import Monitor
 from streamdrift.config.base import SECOND
 from streamdrift.engine.messages import FORMAT_VERSION, Message, Partial, Progress, check_version
 from streamdrift.engine.tally import Tally
-from streamdrift.records.batch import Decoded, Ints
-from streamdrift.records.events import Accounting, to_datetime
+from streamdrift.records.batch import Decoded, Flags, Ints
+from streamdrift.records.events import Accounting, from_json, to_datetime, to_json
 from streamdrift.records.packing import pack, unpack
 from streamdrift.reference import Reference
 from streamdrift.windows.cutting import check_partitions, group, number
-from streamdrift.windows.watermark import BEFORE_ALL, Fate, Watermark
+from streamdrift.windows.watermark import BEFORE_ALL, Fate, Watermark, WatermarkState
 
 # A slow partition takes long to reach a quorum. Once a few rows have led for a moment, its window
 # is sent for a provisional result.
@@ -67,7 +67,7 @@ class Summarizer:
         self._since = since
         self._reached = reached
         window = monitor.window
-        self._watermark = Watermark(window.every or 1, window.lateness, window.revisable)
+        self._watermark = Watermark(window.every or 1, window.lateness)
         self._windows: dict[int, _Window] = {}
         self._unassigned = Accounting()
         # These follow the wall clock, so they start afresh after a restore.
@@ -82,8 +82,13 @@ class Summarizer:
         size = self._monitor.window.rows
         return self._watermark.closed if size is None else self.accounting.used // size
 
-    def feed(self, decoded: Decoded, offsets: Sequence[int]) -> list[Rejection]:
-        """Take the partition's next records. Only a few of their `offsets` are looked at."""
+    def feed(
+        self, decoded: Decoded, offsets: Sequence[int], wanted: Flags | None = None
+    ) -> list[Rejection]:
+        """Take the partition's next records. Only a few of their `offsets` are looked at.
+
+        Under time windows, rows that are not `wanted` vote on the watermark and do nothing else.
+        """
         self.accounting.skipped += len(decoded.skipped)
         rejections = [Rejection(at, "rejected", reason) for at, reason in decoded.rejected]
         if self._since is not None:
@@ -93,7 +98,10 @@ class Summarizer:
         origin = decoded.origin
         if batch.place is None and batch.time is not None:
             fates = self._watermark.observe(batch.time)
-            if fates.any():
+            if wanted is not None:
+                batch, windows = batch[wanted.nonzero()[0]], windows[wanted]
+                origin, fates = origin[wanted], fates[wanted]
+            if fates.any() and batch.time is not None:
                 rejections += [
                     _refuse(origin.item(row), fates.item(row), batch.time.item(row))
                     for row in fates.nonzero()[0]
@@ -159,7 +167,7 @@ class Summarizer:
             "start": (self.partition, self.offset, self._since, self._reached),
             "accounting": self.accounting,
             "unassigned": self._unassigned,
-            "watermark": self._watermark.state(),
+            "watermark": self._watermark.state,
             "windows": [(w, held.first_offset) for w, held in self._windows.items()],
         }
         tallies = {
@@ -175,7 +183,8 @@ class Summarizer:
         task = cls(monitor, reference, *header["start"])
         task.accounting = Accounting(**header["accounting"])
         task._unassigned = Accounting(**header["unassigned"])
-        task._watermark.restore(header["watermark"])
+        votes = from_json(WatermarkState, to_json(header["watermark"]))
+        task._watermark = Watermark(monitor.window.every or 1, monitor.window.lateness, votes)
         task._windows = {
             window: _Window(first_offset, tally=Tally.from_bytes(tallies[str(window)].tobytes()))
             for window, first_offset in header["windows"]

@@ -82,7 +82,7 @@ class Forecast:
         window = monitor.window
         self._decoder = Decoder(monitor.input)
         self._watermarks = [
-            Watermark(window.every, window.lateness, window.revisable)
+            Watermark(window.every, window.lateness)
             for _ in range(partitions)
             if window.every and monitor.input.timestamp
         ]

@@ -6,7 +6,16 @@ from dataclasses import replace
 from tempfile import TemporaryFile
 
 from streamdrift.alerts.fold import Fold
-from streamdrift.engine import Appraiser, Evaluator, Message, Partial, Progress, Summarizer, Tally
+from streamdrift.engine import (
+    Appraiser,
+    Evaluator,
+    Message,
+    Partial,
+    Progress,
+    Rejection,
+    Summarizer,
+    Tally,
+)
 from streamdrift.records.batch import Batch, Decoded
 from streamdrift.records.events import Accounting, Alert, Result
 from streamdrift.records.reasons import Reasons
@@ -106,10 +115,9 @@ class Replay:
             count = len(topic.partitions)
             check_partitions(monitor.window, monitor.input.topic, count)
             tasks = {each: Summarizer(monitor, self._reference, each) for each in topic.partitions}
-            for partition, decoded, _ in self._source.read_topic(topic):
+            for partition, decoded in self._source.read_topic(topic):
                 task = tasks[partition]
-                offsets = range(task.offset, task.offset + decoded.records)
-                self._reasons.add([each.reason for each in task.feed(self._prepare(decoded), offsets)])
+                self._reasons.add(each.reason for each in self._feed(task, decoded))
                 yield from evaluate(task.report(0, partitions=count, caught_up=False))
 
         # Then every partition falls idle. Partials go first, as if all had done so at once, and
@@ -121,10 +129,20 @@ class Replay:
                 for message in task.report(now, partitions=count, caught_up=True)
             ]
             yield from evaluate([each for each in last if isinstance(each, Partial)])
+            progress = [each for each in last if isinstance(each, Progress)]
             yield from evaluate(
-                [replace(each, passed=each.closed) for each in last if isinstance(each, Progress)]
+                [replace(each, passed=each.closed, unusable=0) for each in progress]
             )
         self.accounting = sum((task.accounting for task in tasks.values()), Accounting())
+
+    def _feed(self, task: Summarizer, decoded: Decoded) -> list[Rejection]:
+        """Rows outside the span still vote, so that those inside are late or not as they were."""
+        offsets = range(task.offset, task.offset + decoded.records)
+        selected, wanted = self._source.span.select(decoded), None
+        if self._monitor.window.every is not None:
+            selected = replace(selected, batch=decoded.batch, origin=decoded.origin)
+            wanted = self._source.span.holds(decoded.batch)
+        return task.feed(self._prepare(selected), offsets, wanted)
 
     def _prepare(self, decoded: Decoded) -> Decoded:
         return replace(decoded, batch=self._tamper(decoded.batch)) if self._tamper else decoded

@@ -3,13 +3,14 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from streamdrift import files
 from streamdrift.config import Monitor
 from streamdrift.decoding import Decoder, RegistryUnavailable
 from streamdrift.errors import ConfigError, InputError
-from streamdrift.records.batch import Batch, Decoded, Ints
+from streamdrift.records.batch import Batch, Decoded, Flags, Ints
 from streamdrift.windows.cutting import check_partitions
 
 if TYPE_CHECKING:
@@ -30,24 +31,27 @@ class Span:
         if self.start is not None and self.stop is not None and self.start >= self.stop:
             raise ConfigError("The range is empty: --from must be before --to.")
 
-    def select(self, decoded: Decoded) -> Decoded:
-        """Return the run without the rows outside the span."""
+    def holds(self, batch: Batch) -> Flags | None:
+        """Return which rows are inside the span, or None if all are."""
         if self.start is None and self.stop is None:
-            return decoded
-        times = decoded.batch.time
-        if times is None:
+            return None
+        if batch.time is None:
             raise ConfigError("A range of a file needs each row's time. Set input.timestamp.")
         low = -(2**63) if self.start is None else self.start
         high = 2**63 - 1 if self.stop is None else self.stop
-        inside = ((times >= low) & (times < high)).nonzero()[0]
-        if len(inside) == len(times):
+        inside = (batch.time >= low) & (batch.time < high)
+        return None if inside.all() else inside
+
+    def select(self, decoded: Decoded) -> Decoded:
+        """Return the run without the records outside the span."""
+        if (inside := self.holds(decoded.batch)) is None:
             return decoded
         # A record without a time counts as inside the span if it lies among rows that are.
         origin = decoded.origin[inside]
         among = range(origin[0], origin[-1]) if len(origin) else range(0)
         return replace(
             decoded,
-            batch=decoded.batch[inside],
+            batch=decoded.batch[inside.nonzero()[0]],
             origin=origin,
             rejected=[each for each in decoded.rejected if each[0] in among],
             skipped=[each for each in decoded.skipped if each in among],
@@ -79,11 +83,11 @@ class Source:
 
         return TopicRange(self.monitor, self.span.start, self.span.stop)
 
-    def read_topic(self, topic: "TopicRange") -> Iterator[tuple[int, Decoded, bool]]:
-        """Yield runs of records, each with its partition and whether it is that one's last."""
+    def read_topic(self, topic: "TopicRange") -> Iterator[tuple[int, Decoded]]:
+        """Yield runs of records with their partitions. Some may lie outside the span."""
         done, decoder = 0, Decoder(self.monitor.input)
-        for partition, values, times, finished in topic:
-            yield partition, self.span.select(_decode(decoder, values, times)), finished
+        for partition, values, times, _ in topic:
+            yield partition, _decode(decoder, values, times)
             done += len(values)
             self.watch(done, topic.size)
 
@@ -97,8 +101,8 @@ def read_reference_rows(source: Source) -> tuple[Batch, list[str]]:
             monitor = source.monitor
             check_partitions(monitor.window, monitor.input.topic, len(topic.partitions))
             # Partitions arrive interleaved by chance, and the same rows must give the same fit.
-            by_partition = sorted(source.read_topic(topic), key=lambda run: run[0])
-        runs = [decoded for _, decoded, _ in by_partition]
+            selected = ((at, source.span.select(run)) for at, run in source.read_topic(topic))
+            runs = [run for _, run in sorted(selected, key=itemgetter(0))]
     reasons = [reason for decoded in runs for _, reason in decoded.rejected]
     if not any(len(decoded.batch) for decoded in runs):
         raise no_rows(source, reasons[0] if reasons else None)

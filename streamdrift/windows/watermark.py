@@ -1,23 +1,22 @@
 """When one partition is done with a window.
 
 The newest timestamp is a poor watermark: one wrong clock would close every window to come. Here
-rows vote. A row past a window's end plus grace adds one to that window's *lead*; a row that could
-still belong to it takes one away, down to zero. The oldest open window closes when its lead reaches
-a quorum of half its own rows.
+rows vote on the oldest open window. A row past its end plus grace casts a ballot, and a row that
+could still belong to it cancels one. The window closes when the ballots reach a quorum: half its
+own rows, and half of what the partition would usually put in the time that the watermark moves.
 
 Invariants:
 
 - The state is a function of the partition's timestamps in log order, however they are batched.
-- Windows close oldest first, and the watermark stops at the end of the window that closed. So a run
-  of strays long enough to win a vote costs the rest of one window, and not the future.
+- Windows close oldest first, and the watermark stops at the end of the window that closed.
+- Ballots are spent by the move that they pay for. So a run of strays long enough to win a vote
+  costs about twice its own rows, unless it can pay for a whole gap.
 - A late row has no vote.
 """
 
-from bisect import bisect_left
-from dataclasses import dataclass
+from bisect import bisect_left, insort
+from dataclasses import dataclass, field
 from enum import IntEnum
-from operator import attrgetter
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,10 +26,25 @@ from streamdrift.windows.cutting import runs
 
 BEFORE_ALL = -(2**62)
 
-MIN_QUORUM = 8
-MAX_QUORUM = 1_000
-# A window further than the horizon from the last one closed may be a wrong clock's.
-FAR_QUORUM = 256
+# What is left of the partition's recent traffic after each window.
+FADING = 0.75
+
+# A move of more windows than this may be a wrong clock's.
+FAR = 24
+
+_BURST_WINDOWS = 2
+
+
+@dataclass(frozen=True)
+class _Terms:
+    fewest: int
+    most: int
+    lasting: int
+    """Ballots from this many windows win in any case: the traffic has dwindled."""
+
+
+_NEAR = _Terms(fewest=8, most=1_000, lasting=64)
+_FAR = _Terms(fewest=256, most=20_000, lasting=256)
 
 # Open windows allowed, beyond those that grace keeps open. Strays never close, so they could use up
 # the allowance: a window among the earliest few may exceed it, up to as many again.
@@ -44,79 +58,118 @@ class Fate(IntEnum):
     OVERFLOW = 2
 
 
-@dataclass(slots=True)
-class _Open:
-    window: int
-    rows: int = 0
-    lead: int = 0
+@dataclass
+class WatermarkState:
+    closed: int = BEFORE_ALL
+    rows: dict[int, int] = field(default_factory=dict)
+    """In each open window."""
+    ballots: dict[int, int] = field(default_factory=dict)
+    """By the first window that they are not past."""
+    traffic: float = 0.0
+    """The rows of closed windows, fading with age."""
 
 
 class Watermark:
-    def __init__(self, every: int, grace: int, horizon: int) -> None:
+    def __init__(self, every: int, grace: int, state: WatermarkState | None = None) -> None:
+        self.state = state or WatermarkState()
         self._every = every
         self._grace = grace
-        self._far = horizon // every
-        self._held_by_grace = grace // every
-        self._open: list[_Open] = []
-        self.closed = BEFORE_ALL
+        self._open = sorted(self.state.rows)
+        self._lead = sum(self.state.ballots.values())
+
+    @property
+    def closed(self) -> int:
         """Every window below this one is closed."""
+        return self.state.closed
 
     def observe(self, times: Ints) -> NDArray[np.uint8]:
         """Take the next rows of the log, and return the `Fate` of each."""
+        state = self.state
         windows = times // self._every
         passed = (times - self._grace) // self._every
         fates = np.zeros(len(times), np.uint8)
         for start, stop in runs(windows, passed):
             window, past = windows.item(start), passed.item(start)
-            if window < self.closed:
+            if window < state.closed:
                 fates[start:stop] = Fate.LATE
                 continue
             while start < stop:
-                own = self._admit(window)
-                count = self._until_a_close(past, stop - start)
-                if own is None:
-                    fates[start : start + count] = Fate.OVERFLOW
+                admitted = window in state.rows or self._admit(window)
+                count = self._vote(past, stop - start)
+                if admitted:
+                    state.rows[window] += count
                 else:
-                    own.rows += count
-                self._vote(window, past, count)
+                    fates[start : start + count] = Fate.OVERFLOW
+                if past > self._open[0]:
+                    self._close()
                 start += count
         return fates
 
     def likely_closed(self, lead: int) -> int:
-        """Return what `closed` would be if a lead of this size were enough."""
-        return next((each.window for each in self._open if each.lead < lead), self.closed)
+        """Return what `closed` would be if this many ballots were enough."""
+        for past, count in sorted(self.state.ballots.items(), reverse=True):
+            if (lead := lead - count) <= 0:
+                return past
+        return self._open[0] if self._open else self.closed
 
-    def state(self) -> Any:
-        return [self.closed, [(each.window, each.rows, each.lead) for each in self._open]]
+    def _admit(self, window: int) -> bool:
+        rank, by_grace = bisect_left(self._open, window), self._grace // self._every
+        allowance = 2 * MAX_OPEN if rank < EARLIEST + by_grace else MAX_OPEN
+        if len(self._open) >= allowance + by_grace:
+            return False
+        if rank == 0:  # The vote is now on another window.
+            self._discard(self._lead, furthest=True)
+        insort(self._open, window)
+        self.state.rows[window] = 0
+        return True
 
-    def restore(self, state: Any) -> None:
-        self.closed = state[0]
-        self._open = [_Open(*each) for each in state[1]]
-
-    def _admit(self, window: int) -> _Open | None:
-        rank = bisect_left(self._open, window, key=attrgetter("window"))
-        if rank == len(self._open) or self._open[rank].window != window:
-            allowance = 2 * MAX_OPEN if rank < EARLIEST + self._held_by_grace else MAX_OPEN
-            if len(self._open) >= allowance + self._held_by_grace:
-                return None
-            self._open.insert(rank, _Open(window))
-        return self._open[rank]
-
-    def _until_a_close(self, past: int, count: int) -> int:
-        """Return how many of `count` alike rows can vote together: a close changes the rules."""
-        oldest = self._open[0]
-        if past <= oldest.window:
+    def _vote(self, past: int, count: int) -> int:
+        """Let alike rows vote, up to one that may close a window. Return how many did."""
+        ballots = self.state.ballots
+        if past <= self._open[0]:
+            self._discard(count, furthest=True)
             return count
-        return min(count, max(1, self._quorum(oldest) - oldest.lead))
+        count = min(count, max(self._quorum()[0] - self._lead, 1)) if past in ballots else 1
+        ballots[past] = ballots.get(past, 0) + count
+        self._lead += count
+        return count
 
-    def _vote(self, window: int, past: int, count: int) -> None:
-        for each in self._open:
-            if each.window > window:
-                break
-            each.lead = each.lead + count if each.window < past else max(0, each.lead - count)
-        while self._open and self._open[0].lead >= self._quorum(self._open[0]):
-            self.closed = self._open.pop(0).window + 1
+    def _close(self) -> None:
+        state = self.state
+        while self._lead:
+            quorum, price, lasting = self._quorum()
+            if self._lead < quorum and len(state.ballots) < lasting:
+                return
+            window = self._open.pop(0)
+            rows = state.rows.pop(window)
+            oldest = self._open[0] if self._open else -BEFORE_ALL
+            void = sum(count for past, count in state.ballots.items() if past <= oldest)
+            if state.closed == BEFORE_ALL:
+                state.traffic = rows / (1 - FADING)
+            elif void or len(state.ballots) > _BURST_WINDOWS:  # A burst must not cheapen its way.
+                state.traffic = state.traffic * FADING ** (window + 1 - state.closed) + rows
+            state.closed = window + 1
+            self._discard(max(void, price if self._lead >= quorum else 0), furthest=False)
 
-    def _quorum(self, candidate: _Open) -> int:
-        far = self.closed != BEFORE_ALL and candidate.window - self.closed > self._far
-        return min(max(candidate.rows // 2, FAR_QUORUM if far else MIN_QUORUM), MAX_QUORUM)
+    def _quorum(self) -> tuple[int, int, int]:
+        """Return the ballots that close the oldest window, those spent on it, and `lasting`."""
+        state = self.state
+        rows = state.rows[self._open[0]]
+        move = 1 if state.closed == BEFORE_ALL else self._open[0] + 1 - state.closed
+        terms = _FAR if move > FAR else _NEAR
+        usual = int(state.traffic * (1 - FADING**move) / 2)
+        # The window's own rows speak for the move too.
+        price = min(max(rows // 2, usual - rows), terms.most)
+        quorum = max(price, terms.fewest - rows, _NEAR.fewest)
+        return quorum, price, terms.lasting
+
+    def _discard(self, count: int, *, furthest: bool) -> None:
+        ballots = self.state.ballots
+        while count and ballots:
+            past = max(ballots) if furthest else min(ballots)
+            taken = min(count, ballots[past])
+            count -= taken
+            self._lead -= taken
+            ballots[past] -= taken
+            if not ballots[past]:
+                del ballots[past]

@@ -52,6 +52,15 @@ def test_a_live_window_waits_for_its_end_and_no_data_for_a_whole_window():
     assert driver.states("no_data") == ["firing"]
 
 
+def test_a_pause_within_the_grace_period_is_no_silence():
+    driver = Driver(monitor=make_monitor({"every": "60s", "grace": "30s", "idle": "2s"}), now=0)
+    for _ in range(40):
+        driver.feed(rows([driver.now / 1e6] * 20))
+        driver.wait(5)
+    assert driver.published
+    assert not driver.alerts("no_data")
+
+
 def test_a_slow_partition_gets_a_provisional_result_long_before_its_quorum():
     driver = Driver(now=60)
     driver.feed(minute(0))

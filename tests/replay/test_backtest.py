@@ -101,6 +101,15 @@ def test_a_topic_gives_each_window_once_and_in_order(kafka, stream, written):
 
 
 @pytest.mark.kafka
+def test_a_range_of_a_topic_has_the_whole_topics_late_rows(kafka, stream):
+    monitor = on_topic(kafka, 1)
+    kafka.produce(monitor.input.topic, events(Batch.concat([stream, rows([70] * 100, shift=9)])))
+    results, alerts, accounting = backtest(None, monitor, Span(60 * SECOND, 120 * SECOND))
+    assert_same(results, backtest(None, monitor)[0][1:2])
+    assert (accounting.used, accounting.late, alerts) == (240, 100, [])
+
+
+@pytest.mark.kafka
 def test_reference_rows_come_from_a_range_of_the_topic(kafka, stream):
     monitor = on_topic(kafka, 2)
     for partition in range(2):

@@ -1,17 +1,19 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamdrift.config.base import DAY, SECOND
+from streamdrift.config.base import SECOND
 from streamdrift.windows import watermark
 from streamdrift.windows.watermark import BEFORE_ALL, MAX_OPEN, Fate, Watermark
 
 MONTHS = 200 * 86_400
 
 
-def minutes(grace=0):
-    return Watermark(60 * SECOND, grace * SECOND, DAY)
+def minutes(grace=0, state=None):
+    return Watermark(60 * SECOND, grace * SECOND, state)
 
 
 def observe(mark, *seconds):
@@ -68,6 +70,32 @@ def test_strays_that_win_a_vote_cost_one_window_at_most():
     assert not observe(mark, steady(180, 600)).any()
 
 
+@pytest.mark.parametrize("ahead", [600, 7_200, MONTHS])
+@pytest.mark.parametrize(("minutes_before", "burst"), [(10, 200), (150, 200), (150, 500)])
+def test_a_fast_clock_that_sends_a_burst_costs_at_most_twice_its_rows(ahead, minutes_before, burst):
+    times = steady(0, 60 * minutes_before + 50)
+    times[::50] += ahead
+    mark = minutes()
+    assert not observe(mark, times).any()
+    observe(mark, [60 * minutes_before + 50 + ahead] * burst)
+    after = observe(mark, steady(60 * minutes_before + 50, 60 * minutes_before + 1_800))
+    assert np.count_nonzero(after) <= 2 * burst
+
+
+@pytest.mark.parametrize("gap", [0, MONTHS])
+def test_traffic_that_dwindles_overflows_nothing(gap):
+    mark = minutes()
+    assert not observe(mark, steady(0, 300, 500), gap + 300 + 60 * np.arange(2_000)).any()
+    assert mark.closed > gap // 60 + 1_980
+
+
+@pytest.mark.parametrize("factor", [0.5, 0.3, 0.1, 0.01])
+def test_the_watermark_catches_up_after_traffic_drops(factor):
+    mark = minutes()
+    assert not observe(mark, steady(0, 600, 20), steady(600, 7_200, 20 * factor)).any()
+    assert mark.closed == 119
+
+
 def test_the_watermark_follows_a_stream_across_a_long_gap():
     mark = minutes()
     assert not observe(mark, steady(0, 120), MONTHS + steady(0, 180)).any()
@@ -89,7 +117,7 @@ def test_random_far_times_are_capped_and_leave_room_for_ordinary_rows():
     fates = observe(mark, times)
     assert not fates[~wrong].any()
     assert (fates == Fate.OVERFLOW).sum() > 500
-    assert len(mark.state()[1]) <= 2 * MAX_OPEN
+    assert len(mark.state.rows) <= 2 * MAX_OPEN
 
 
 @given(
@@ -106,8 +134,7 @@ def test_batches_and_restarts_change_nothing(runs, grace, data):
         whole, pieces, fates = minutes(grace), minutes(grace), []
         expected = observe(whole, times)
         for piece in np.split(times, cuts):
-            state, pieces = pieces.state(), minutes(grace)
-            pieces.restore(state)
+            pieces = minutes(grace, deepcopy(pieces.state))
             fates += observe(pieces, piece).tolist()
     assert fates == expected.tolist()
-    assert pieces.state() == whole.state()
+    assert pieces.state == whole.state
