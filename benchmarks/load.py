@@ -41,7 +41,7 @@ class Load:
         self._topic, self._partitions = fleet.topic, partitions
         self._pool = pl.read_ndjson(b"\n".join(events(np.zeros(_POOL), **SHAPE)))
         self._producer = Producer(
-            fleet.kafka.properties | {"enable.idempotence": True, "linger.ms": 20}
+            fleet.kafka.properties | {"enable.idempotence": True, "linger.ms": 20, "log_level": 0}
         )
 
     def send(self, milliseconds):
