@@ -93,7 +93,7 @@ class Watchdog:
             state.expired_at = index
         elif index == state.expired_at:
             return
-        problem = f"{rows:,} rows came too late to revise their windows." if rows else None
+        problem = f"Rows came too late to revise their windows: {rows:,}." if rows else None
         yield from self._set("expired", "data_quality", problem, window, "Rows are in time again.")
 
     def _set(

@@ -14,6 +14,7 @@ from typing import Protocol
 
 from sortedcontainers import SortedSet
 
+from streamdrift.alerts.fold import MIN_BAD_RECORDS
 from streamdrift.alerts.ledger import Ledger
 from streamdrift.alerts.watchdog import Silence, Watchdog
 from streamdrift.config import Monitor
@@ -92,7 +93,10 @@ class Evaluator:
         elif window < state.sealed:
             self._shelf.release(address)
             settled = state.settled.setdefault(partial.partition, {})
-            state.expired += max(0, rows - settled.get(window, 0))
+            new = max(0, rows - settled.get(window, 0))
+            state.expired += new
+            if state.first is not None and window < state.first and rows < MIN_BAD_RECORDS:
+                state.strays += new
             settled[window] = max(rows, settled.get(window, 0))
         else:
             held = state.windows.setdefault(window, Pending())
@@ -147,9 +151,8 @@ class Evaluator:
                 newest=self._newest_end(),
                 unusable=sum(each.unusable for each in partitions),
             )
-        yield from self._watchdog.check(
-            self._ledger.latest, silence, state.expired, read=sum(p.offset for p in partitions)
-        )
+        expired, read = state.expired - state.strays, sum(each.offset for each in partitions)
+        yield from self._watchdog.check(self._ledger.latest, silence, expired, read)
 
     def _newest_end(self) -> int | None:
         if self._window.every is None or not self._unsealed:
@@ -196,6 +199,7 @@ class Evaluator:
     def _seal(self, window: int) -> None:
         state = self._state
         held = state.windows.pop(window)
+        state.first = window if state.first is None else state.first
         state.sealed = window + 1
         state.expired += max(0, sum(part.rows for part in held.parts.values()) - held.published)
         for partition, part in held.parts.items():

@@ -48,7 +48,11 @@ class EvaluatorState:
     """Every window below this one is final."""
     settled: dict[int, dict[int, int]] = field(default_factory=dict)
     """Partition → sealed window that it still holds open → its rows already accounted for."""
+    first: int | None = None
+    """The earliest window that was sealed."""
     expired: int = 0
+    strays: int = 0
+    """Expired rows that came by ones and twos from before `first`: a wrong clock's."""
     ledger: LedgerState = field(default_factory=LedgerState)
     watchdog: WatchdogState = field(default_factory=WatchdogState)
 

@@ -3,13 +3,13 @@
 The newest timestamp is a poor watermark: one wrong clock would close every window to come. Here
 rows vote on the oldest open window. A row past its end plus grace casts a ballot, and a row that
 could still belong to it cancels one. The window closes when the ballots reach a quorum: half its
-own rows, and half of what the partition would usually put in the time that the watermark moves.
+own rows or, over a gap, half of what the partition would usually have put in that time.
 
 Invariants:
 
 - The state is a function of the partition's timestamps in log order, however they are batched.
 - Windows close oldest first, and the watermark stops at the end of the window that closed.
-- Ballots are spent by the move that they pay for. So a run of strays long enough to win a vote
+- Ballots are spent by the leap that they pay for. So a run of strays long enough to win a vote
   costs about twice its own rows, unless it can pay for a whole gap.
 - A late row has no vote.
 """
@@ -17,10 +17,12 @@ Invariants:
 from bisect import bisect_left, insort
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdrift.config.base import DAY
 from streamdrift.records.batch import Ints
 from streamdrift.windows.cutting import runs
 
@@ -29,10 +31,24 @@ BEFORE_ALL = -(2**62)
 # What is left of the partition's recent traffic after each window.
 FADING = 0.75
 
-# A move of more windows than this may be a wrong clock's.
+# In windows: a step that needs no explaining, and one that may be a wrong clock's.
+_ADJACENT = 2
 FAR = 24
 
-_BURST_WINDOWS = 2
+# Ballots from this far ahead need a larger quorum even against a window that has just begun.
+_WILD = 7 * DAY
+_WILD_QUORUM = 32
+
+# Ballots from this many windows are the passing of time, and not one burst.
+_FEW_WINDOWS = 3
+
+
+class _Quorum(NamedTuple):
+    ballots: int
+    price: int
+    """How many of them the close spends."""
+    lasting: int
+    """Ballots from this many windows win in any case."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +56,6 @@ class _Terms:
     fewest: int
     most: int
     lasting: int
-    """Ballots from this many windows win in any case: the traffic has dwindled."""
 
 
 _NEAR = _Terms(fewest=8, most=1_000, lasting=64)
@@ -90,10 +105,7 @@ class Watermark:
         fates = np.zeros(len(times), np.uint8)
         for start, stop in runs(windows, passed):
             window, past = windows.item(start), passed.item(start)
-            if window < state.closed:
-                fates[start:stop] = Fate.LATE
-                continue
-            while start < stop:
+            while start < stop and window >= state.closed:
                 admitted = window in state.rows or self._admit(window)
                 count = self._vote(past, stop - start)
                 if admitted:
@@ -103,6 +115,8 @@ class Watermark:
                 if past > self._open[0]:
                     self._close()
                 start += count
+            if start < stop:
+                fates[start:stop] = Fate.LATE
         return fates
 
     def likely_closed(self, lead: int) -> int:
@@ -129,7 +143,7 @@ class Watermark:
         if past <= self._open[0]:
             self._discard(count, furthest=True)
             return count
-        count = min(count, max(self._quorum()[0] - self._lead, 1)) if past in ballots else 1
+        count = min(count, max(self._quorum().ballots - self._lead, 1)) if past in ballots else 1
         ballots[past] = ballots.get(past, 0) + count
         self._lead += count
         return count
@@ -146,22 +160,27 @@ class Watermark:
             void = sum(count for past, count in state.ballots.items() if past <= oldest)
             if state.closed == BEFORE_ALL:
                 state.traffic = rows / (1 - FADING)
-            elif void or len(state.ballots) > _BURST_WINDOWS:  # A burst must not cheapen its way.
+            elif void or len(state.ballots) >= _FEW_WINDOWS:  # A burst must not cheapen its way.
                 state.traffic = state.traffic * FADING ** (window + 1 - state.closed) + rows
             state.closed = window + 1
             self._discard(max(void, price if self._lead >= quorum else 0), furthest=False)
 
-    def _quorum(self) -> tuple[int, int, int]:
-        """Return the ballots that close the oldest window, those spent on it, and `lasting`."""
-        state = self.state
-        rows = state.rows[self._open[0]]
-        move = 1 if state.closed == BEFORE_ALL else self._open[0] + 1 - state.closed
+    def _quorum(self) -> _Quorum:
+        """Return what closes the oldest window, given the ballots that it has."""
+        state, window = self.state, self._open[0]
+        rows = state.rows[window]
+        move = 1 if state.closed == BEFORE_ALL else window + 1 - state.closed
+        leap = min(state.ballots) - window
+        if move == 1 and leap <= _ADJACENT:  # Time goes on as it should.
+            half = min(rows // 2, _NEAR.most)
+            lasting = _NEAR.lasting if half > _NEAR.fewest else _FEW_WINDOWS
+            return _Quorum(max(half, _NEAR.fewest), 0, lasting)
         terms = _FAR if move > FAR else _NEAR
-        usual = int(state.traffic * (1 - FADING**move) / 2)
         # The window's own rows speak for the move too.
-        price = min(max(rows // 2, usual - rows), terms.most)
-        quorum = max(price, terms.fewest - rows, _NEAR.fewest)
-        return quorum, price, terms.lasting
+        usual = int(state.traffic * (1 - FADING**move) / 2) - rows
+        price = min(max(rows // 2, usual), terms.most)
+        fewest = _WILD_QUORUM if leap > FAR and leap * self._every > _WILD else _NEAR.fewest
+        return _Quorum(max(price, terms.fewest - rows, fewest), price, terms.lasting)
 
     def _discard(self, count: int, *, furthest: bool) -> None:
         ballots = self.state.ballots

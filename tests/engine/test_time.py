@@ -129,6 +129,17 @@ def test_rows_past_the_horizon_expire_once_and_raise_data_quality():
     assert driver.states("data_quality") == ["firing", "resolved"]
 
 
+def test_a_stray_from_the_past_on_an_idle_partition_raises_nothing():
+    window = {"every": "60s", "idle": "10s", "horizon": "2m"}
+    driver = Driver(partitions=2, monitor=make_monitor(window))
+    driver.feed(Batch.concat([minute(index) for index in range(6)]), 0)
+    driver.wait(25)
+    driver.feed(rows(-MONTHS), 1)
+    driver.wait()
+    assert driver.evaluator.expired == 1
+    assert not driver.alerts("data_quality")
+
+
 def test_strays_months_ahead_flood_nothing_and_move_no_alert():
     driver = Driver(monitor=make_monitor(alerts={"resolve_after": 1}))
     driver.feed(Batch.concat([minute(0, shift=3), rows([MONTHS] * 40), minute(1, shift=3)]))

@@ -46,6 +46,14 @@ def test_a_row_for_a_closed_window_is_late():
     assert not fates[:-1].any()
 
 
+def test_a_few_rows_in_successive_windows_close_a_thin_one():
+    assert observe(minutes(), [5, 65, 125, 185, 10]).tolist() == [0, 0, 0, 0, Fate.LATE]
+
+
+def test_strays_months_ahead_do_not_close_a_window_that_has_just_begun():
+    assert not observe(minutes(), steady(0, 2), [MONTHS] * 20, steady(2, 120)).any()
+
+
 @pytest.mark.parametrize("ahead", [90, 3_600, MONTHS])
 @pytest.mark.parametrize(("at", "strays"), [(0, 2), (0, 100), (1, 2), (30, 60), (150, 70)])
 def test_a_run_of_strays_costs_no_ordinary_row(ahead, at, strays):
@@ -118,6 +126,17 @@ def test_random_far_times_are_capped_and_leave_room_for_ordinary_rows():
     assert not fates[~wrong].any()
     assert (fates == Fate.OVERFLOW).sum() > 500
     assert len(mark.state.rows) <= 2 * MAX_OPEN
+
+
+def test_a_run_of_alike_rows_acts_as_its_rows_would_one_by_one():
+    rng = np.random.default_rng(3)
+    for _ in range(150):
+        grace = int(rng.choice([0, 5, 100]))
+        steps = rng.choice([0, 20, 60, 60, 200, 3_000, -60, -200], 30)
+        times = np.repeat(steps.cumsum(), rng.choice([1, 2, 9, 40], 30))
+        whole, singly = minutes(grace), minutes(grace)
+        assert observe(whole, times).tolist() == [observe(singly, each)[0] for each in times]
+        assert whole.state == singly.state
 
 
 @given(
