@@ -144,8 +144,11 @@ class Watermark:
             self._discard(count, furthest=True)
             return count
         count = min(count, max(self._quorum().ballots - self._lead, 1)) if past in ballots else 1
-        ballots[past] = ballots.get(past, 0) + count
-        self._lead += count
+        # Each row also speaks against later windows: it brings one further ballot back to itself.
+        further = min(count, sum(number for each, number in ballots.items() if each > past))
+        self._discard(further, furthest=True)
+        ballots[past] = ballots.get(past, 0) + count + further
+        self._lead += count + further
         return count
 
     def _close(self) -> None:
