@@ -58,7 +58,9 @@ class _Terms:
     lasting: int
 
 
-_NEAR = _Terms(fewest=8, most=1_000, lasting=64)
+MAX_QUORUM = 1_000
+
+_NEAR = _Terms(fewest=8, most=MAX_QUORUM, lasting=64)
 _FAR = _Terms(fewest=256, most=20_000, lasting=256)
 
 # Open windows allowed, beyond those that grace keeps open. Strays never close, so they could use up
