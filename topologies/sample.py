@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from streamdrift.config import load_monitor
-from streamdrift.demo.applications import STORY, live_stream, write_sample
+from streamdrift.demo.applications import live_stream, write_sample
 from streamdrift.kafka.sending import Sender
 
 HERE = Path(__file__).parent
@@ -26,7 +26,7 @@ def main() -> None:
         for act, events in live_stream():
             if act != playing:
                 playing = act
-                print(STORY[act].narration, flush=True)
+                print(act.narration, flush=True)
             sender.send(events)
     sender.flush()
 

@@ -5,11 +5,18 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any
 
-from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import (
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
 from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
 from streamdrift.errors import StreamdriftError
 from streamdrift.kafka.clients import Cluster
+from streamdrift.kafka.embedded import is_embedded
 from streamdrift.kafka.failures import is_misconfiguration
 
 PATIENCE = 5.0
@@ -55,6 +62,15 @@ def count_partitions(cluster: Cluster, topic: str) -> int:
         if found.error:
             raise KafkaException(found.error)
     return len(found.partitions)
+
+
+def topic_id(cluster: Cluster, topic: str) -> str:
+    """Return what tells a topic from an earlier one of the same name."""
+    if is_embedded(cluster):  # It does not answer this, and cannot delete a topic.
+        return ""
+    with reaching(cluster, f"look up the topic {topic!r}"):
+        found = cluster.admin.describe_topics(TopicCollection([topic]), request_timeout=PATIENCE)
+        return str(found[topic].result().topic_id)
 
 
 def ask_offsets(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from streamdrift.kafka.outages import topic_id
 from streamdrift.kafka.topics import input_topic
 from streamdrift.worker.store import Store, Term
 from streamdrift.worker.terms import input_extents, opening_term
@@ -14,13 +15,17 @@ class Gap:
     offset: int
     """The next one that the monitor has to read."""
     held: range
+    remade: bool = False
+    """The offset is one of an earlier topic of the same name."""
 
     @property
     def backwards(self) -> bool:
-        """The partition ends before the offset: it was truncated, or deleted and made again."""
-        return self.offset > self.held.stop
+        """The offset means nothing now: the topic was truncated, or deleted and made again."""
+        return self.remade or self.offset > self.held.stop
 
     def __str__(self) -> str:
+        if self.remade:
+            return f"partition {self.partition} was at offset {self.offset} of the old topic"
         if self.backwards:
             return (
                 f"partition {self.partition} ends at offset {self.held.stop}, "
@@ -32,9 +37,11 @@ class Gap:
         )
 
 
-def find_gaps(store: Store, offsets: Mapping[int, int]) -> list[Gap]:
-    extents = input_extents(store)
-    gaps = [Gap(n, offset, extents.get(n, range(0))) for n, offset in sorted(offsets.items())]
+def find_gaps(store: Store, term: Term, offsets: Mapping[int, int]) -> list[Gap]:
+    extents, remade = input_extents(store), topic_id(store.cluster, term.topic) != term.topic_id
+    gaps = [
+        Gap(n, offset, extents.get(n, range(0)), remade) for n, offset in sorted(offsets.items())
+    ]
     return [gap for gap in gaps if gap.backwards or gap.offset < gap.held.start]
 
 
@@ -54,7 +61,7 @@ def stored_gaps(store: Store, term: Term) -> list[Gap]:
         checkpoint = store.load(term, number)
         offset = term.offsets.get(number, 0) if checkpoint is None else checkpoint.offset
         offsets[number] = max(offset, skips.get(number, 0))
-    return find_gaps(store, offsets)
+    return find_gaps(store, term, offsets)
 
 
 def skip(store: Store, term: Term, gaps: list[Gap]) -> None:

@@ -13,7 +13,7 @@ from streamdrift.engine import Message, Partial, Progress, Summarizer
 from streamdrift.errors import StreamdriftError
 from streamdrift.kafka import chunks, columns
 from streamdrift.kafka.groups import Member
-from streamdrift.kafka.outages import ask_offsets, count_partitions
+from streamdrift.kafka.outages import ask_offsets, count_partitions, topic_id
 from streamdrift.reference import Reference
 from streamdrift.windows.watermark import BEFORE_ALL
 from streamdrift.worker import gaps
@@ -78,6 +78,8 @@ class Intake:
             self.partitions[number] = Partition(self._restore(number), self._monitor.window.idle)
             self.partitions[number].pass_to(skips.get(number, 0))
             self._count = max(self._count, number + 1)
+        if topic_id(self._store.cluster, self.term.topic) != self.term.topic_id:
+            self._stop_at_gaps()
         self._log.info("Reading partitions.", extra={"partitions": sorted(self.partitions)})
         return self._offsets(partitions)
 
@@ -149,11 +151,7 @@ class Intake:
     def look_around(self) -> None:
         """Ask where quiet partitions end, and stop at a gap."""
         if out_of_range := self._out_of_range & self.partitions.keys():
-            if found := gaps.find_gaps(self._store, self._offsets([*self.partitions])):
-                raise StreamdriftError(
-                    f"{gaps.describe(self._store, found)} To go on from the oldest record left, "
-                    "run `streamdrift skip-gap` on the monitor file and start the worker again."
-                )
+            self._stop_at_gaps()
             self._rewind(out_of_range)
         self._out_of_range.clear()
         now = _wall_clock()
@@ -199,6 +197,13 @@ class Intake:
         lead = max(_MIN_LEAD, _WAITING_BYTES // (self._partial_bytes * self._count))
         self._ahead = far_ahead(statuses, lead * (every or 0))
         return statuses
+
+    def _stop_at_gaps(self) -> None:
+        if found := gaps.find_gaps(self._store, self.term, self._offsets([*self.partitions])):
+            raise StreamdriftError(
+                f"{gaps.describe(self._store, found)} To go on from the oldest record left, "
+                "run `streamdrift skip-gap` on the monitor file and start the worker again."
+            )
 
     def _restore(self, number: int) -> Summarizer:
         if checkpoint := self._store.load(self.term, number):

@@ -33,6 +33,8 @@ def listen(host: str, port: int | None) -> socket.socket:
 class Web(aiohttp.Web):
     """Faust's web server, on a socket that is open already."""
 
+    # `faust worker` mounts Faust's own pages early, and its index would hide the live page.
+    default_blueprints = production_blueprints = debug_blueprints = []  # noqa: RUF012
     logger = faust_log
     socket: socket.socket
 

@@ -29,6 +29,7 @@ class Term:
 
     generation: str
     topic: str
+    topic_id: str
     offsets: dict[int, int]
     """Where it starts in the input. A partition that is added later starts at 0."""
     partials: int

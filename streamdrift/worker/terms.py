@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from streamdrift.engine import Handover, handover
 from streamdrift.kafka.clients import log
-from streamdrift.kafka.outages import count_partitions, extents
+from streamdrift.kafka.outages import count_partitions, extents, topic_id
 from streamdrift.kafka.topics import input_topic
 from streamdrift.worker.store import EVALUATOR, Store, Term
 
@@ -35,6 +35,7 @@ def opening_term(store: Store, generation: str, before: Term | None, at_end: boo
     return Term(
         generation=generation,
         topic=input_topic(store.monitor),
+        topic_id=topic_id(store.cluster, input_topic(store.monitor)),
         offsets={number: each.stop if at_end else each.start for number, each in held.items()},
         partials=extents(store.cluster, store.monitor.topic("partials"), [0])[0].stop,
         resolutions=[] if before is None else _handover(store, before).alerts,
@@ -50,6 +51,7 @@ def next_term(store: Store, generation: str, before: Term) -> Term:
     left = _handover(store, before)
     return replace(
         term,
+        topic_id=before.topic_id,
         offsets=before.offsets | _still_held(store, left),
         since=max((each for each in (before.since, left.since) if each is not None), default=None),
         reached={

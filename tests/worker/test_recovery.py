@@ -73,12 +73,12 @@ def test_a_topic_that_was_made_again_is_read_from_its_start_after_skip_gap(fleet
     admin.delete_topics([fleet.topic])[fleet.topic].result(30)
     eventually(lambda: fleet.topic not in admin.list_topics(timeout=30).topics)
     kafka.create_topic(fleet.topic)
-    fleet.send(minutes(5, 6, rows=70))
+    fleet.send(minutes(5, 6, rows=700))
 
     assert "made again" in streamdrift("run", fleet.file, "--http", "off", status=1).stderr
     streamdrift("skip-gap", fleet.file)
     fleet.start()
-    fleet.expect_rows([200, 200, 70])
+    fleet.expect_rows([200, 200, 700])
 
 
 def test_rows_are_read_again_when_their_partials_are_deleted_unread(fleet):

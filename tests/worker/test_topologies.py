@@ -2,12 +2,13 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 
 from streamdrift.errors import ConfigError
 from streamdrift.worker import App
-from tests.broker import unique
+from tests.broker import free_port, unique
 from tests.waiting import eventually
 from tests.worker.fleet import Worker
 
@@ -50,8 +51,10 @@ def prints(process, text, times=1):
     ],
 )
 def test_faust_runs_each_example(launch, name, text, times):
-    worker = launch(FAUST, "-A", f"topologies.{name}", "worker", "-l", "info")
+    port = str(free_port())
+    worker = launch(FAUST, "-A", f"topologies.{name}", "worker", "-l", "info", "-p", port)
     prints(worker, text, times)
+    assert urlopen(f"http://127.0.0.1:{port}").headers.get_content_type() == "text/html"
     worker.stop()
 
 
