@@ -6,7 +6,8 @@ there are enough of them, and a partition's thin share of a window travels as it
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from itertools import chain
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -17,9 +18,16 @@ from streamdrift.records.packing import pack, unpack
 from streamdrift.reference import Reference
 from streamdrift.sketches import Summary
 
-# Limits on waiting rows, as rows × features.
-_MAX_WAITING = 100_000
-_MAX_TRAVELLING = 20_000
+
+class _Limit(NamedTuple):
+    """Rows wait until they exceed both. The fixed cost grows with the features, as a row does."""
+
+    rows: int
+    values: int
+
+
+_MAX_WAITING = _Limit(2_000, 100_000)
+_MAX_TRAVELLING = _Limit(250, 20_000)
 
 _ARRAYS = ("numeric", "time", "score", "prediction", "label", "invalid", "place")
 
@@ -48,7 +56,7 @@ class Tally:
 
     def summarize(self, reference: Reference) -> Summary:
         """Return the summary of all the rows."""
-        self._fold(reference, over=0)
+        self._fold(reference, over=_Limit(0, 0))
         assert self.summary is not None, "a tally is made for a row"
         return self.summary
 
@@ -84,8 +92,9 @@ class Tally:
             arrays["summary"] = np.frombuffer(self.summary.to_bytes(), np.uint8)
         if self.waiting:
             batch = Batch.concat(self.waiting)
-            header["categorical"] = [series.to_list() for series in batch.categorical]
-            header["segment"] = None if batch.segment is None else batch.segment.to_list()
+            texts = [*batch.categorical, *([] if batch.segment is None else [batch.segment])]
+            header["texts"] = list(chain.from_iterable(series.to_list() for series in texts))
+            header["segmented"] = batch.segment is not None
             columns = {name: getattr(batch, name) for name in _ARRAYS}
             arrays |= {name: column for name, column in columns.items() if column is not None}
         return pack(header, arrays)
@@ -98,16 +107,19 @@ class Tally:
         if "summary" in arrays:
             tally.summary = Summary.from_bytes(arrays.pop("summary").tobytes())
         if arrays:
-            categorical = tuple(map(_text, header["categorical"]))
-            segment = None if header["segment"] is None else _text(header["segment"])
-            tally.waiting = [Batch(categorical=categorical, segment=segment, **arrays)]
+            # Making a series costs far more than slicing one.
+            joined, rows = pl.Series(header["texts"], dtype=pl.String), arrays["numeric"].shape[1]
+            texts = [joined.slice(start, rows) for start in range(0, len(joined), rows)]
+            segment = texts.pop() if header["segmented"] else None
+            tally.waiting = [Batch(categorical=tuple(texts), segment=segment, **arrays)]
         return tally
 
-    def _fold(self, reference: Reference, over: int) -> None:
+    def _fold(self, reference: Reference, over: _Limit) -> None:
         if not self.waiting:
             return
         rows = self.rows - (0 if self.summary is None else self.summary.rows)
-        if rows * (len(self.waiting[0].numeric) + len(self.waiting[0].categorical)) > over:
+        features = len(self.waiting[0].numeric) + len(self.waiting[0].categorical)
+        if rows > over.rows and rows * features > over.values:
             summary = reference.summarize(Batch.concat(self.waiting))
             self.summary = summary if self.summary is None else self.summary + summary
             self.waiting = []
@@ -115,7 +127,3 @@ class Tally:
     def _widen(self, span: tuple[int, int]) -> None:
         first, last = self.span or span
         self.span = (min(first, span[0]), max(last, span[1]))
-
-
-def _text(values: list[str | None]) -> pl.Series:
-    return pl.Series(values=values, dtype=pl.String)
