@@ -72,9 +72,9 @@ def assert_same(left, right):
 
 
 class Driver:
-    def __init__(self, partitions=1, monitor=None, now=NOW):
+    def __init__(self, partitions=1, monitor=None, now=NOW, reference=None):
         self.monitor = monitor or make_monitor()
-        self.reference = shop_reference()
+        self.reference = reference or shop_reference()
         self.now = now * SECOND
         self.tasks = [Summarizer(self.monitor, self.reference, p) for p in range(partitions)]
         self.evaluator = Evaluator(self.monitor, self.reference, self)
