@@ -41,4 +41,6 @@ def main() -> None:
         cli(prog_name="streamdrift")
     except StreamdriftError as error:
         say(f"Error: {error}")
+        for note in getattr(error, "__notes__", ()):
+            say(note)
         sys.exit(error.exit_status)

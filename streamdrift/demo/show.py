@@ -139,7 +139,10 @@ class _Worker:
         stopped = self._process.poll() is not None
         if stopped or (deadline is not None and time.monotonic() > deadline):
             what = "stopped" if stopped else f"kept the demo waiting for {_PATIENCE} s"
-            raise StreamdriftError(f"The worker {what}. Its log:\n{self._log.read_text()[-4000:]}")
+            error = StreamdriftError(f"The worker {what}. Its log ends:")
+            for line in self._log.read_text().splitlines()[-20:]:
+                error.add_note(line)
+            raise error
 
 
 def _fit(folder: Path) -> None:

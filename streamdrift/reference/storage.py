@@ -10,7 +10,7 @@ from dataclasses import fields, is_dataclass
 from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
@@ -105,10 +105,10 @@ def _build(kind: Any, value: Any, arrays: Arrays) -> Any:
     origin = get_origin(kind)
     if value is None:
         return None
-    if origin is UnionType:
+    if origin in (UnionType, Union):
         (kind,) = set(get_args(kind)) - {NoneType}
         return _build(kind, value, arrays)
-    if origin is np.ndarray:
+    if origin in (np.ndarray, NDArray):  # Newer NumPy keeps the alias as the origin.
         return arrays[value]
     if origin in (tuple, list):
         return origin(_build(get_args(kind)[0], item, arrays) for item in value)
