@@ -18,9 +18,7 @@ from streamdrift.config import Monitor
 from streamdrift.records.events import Alert
 from streamdrift.records.ids import derive_id
 from streamdrift.reference import Reference
-
-# A thin window this far past the one before it is a wrong clock's, until a partition closes it.
-_FAR_WINDOWS = 24
+from streamdrift.windows.watermark import FAR
 
 
 @dataclass
@@ -108,7 +106,8 @@ class Ledger:
         first = None if self.latest is None else self.latest.index + 1
         for index in self._order.irange(first):
             entry, latest = self._state.provisional[index], self.latest
-            far = latest is not None and index >= front and index - latest.index > _FAR_WINDOWS
+            # A thin window far past the one before is a wrong clock's, until a partition closes it.
+            far = latest is not None and index >= front and index - latest.index > FAR
             if far and latest is not None and 2 * entry.window.rows < latest.window.rows:
                 break
             self._ahead = self._ahead or self._fold_from(self._sealed.state())

@@ -5,6 +5,7 @@ from typing import Any
 import yaml
 
 from streamdrift.config import Monitor, parse_monitor
+from streamdrift.detectors.wording import listing
 from streamdrift.files.proposal import propose
 from streamdrift.report import wording
 
@@ -35,7 +36,7 @@ def describe(monitor: Monitor) -> str:
     source = monitor.input
     roles = ("timestamp", "score", "prediction", "label", "segment_by")
     named = "".join(f"; {role}: {name}" for role in roles if (name := getattr(source, role)))
-    features = wording.listing(source.features, most=8)
+    features = listing(source.features, most=8)
     return f"{monitor.name} watches {features} in {wording.windowing(monitor.window)}{named}."
 
 

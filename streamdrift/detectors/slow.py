@@ -14,6 +14,7 @@ from river import stats
 from scipy import special
 
 from streamdrift.config.monitor import Monitor
+from streamdrift.detectors.rule import FEWEST_ROWS
 from streamdrift.detectors.wander import estimate_wander
 from streamdrift.detectors.wording import change
 from streamdrift.records.batch import Floats
@@ -29,7 +30,6 @@ FLOOR_SHARE = 0.4  # Of the monitor's effect floor: 0.02 deviations by default.
 BUDGET_SHARE = 0.015  # Of its false-alarm rate, since one false alarm lasts for many windows.
 ABRUPT = 3.0  # A window this many limits out speaks for itself, and starts no slow drift.
 ENDED = 8.0  # The log-likelihood ratio of "back to normal" to "still shifted" that ends a drift.
-FEWEST_ROWS = 30
 MOST_FINDINGS = 5
 
 

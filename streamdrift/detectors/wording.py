@@ -29,8 +29,8 @@ def percent_change(before: float, after: float) -> str:
 
 def listing(names: Sequence[str], most: int = 4) -> str:
     """Join names with commas and "and", counting those beyond the first few."""
-    shown = [*names[:most], f"{len(names) - most} more"] if len(names) > most else list(names)
-    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+    shown = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else list(names)
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def _figure(value: float, digits: int) -> str:

@@ -10,13 +10,13 @@ from typing import Literal, get_args
 import numpy as np
 import polars as pl
 
+from streamdrift.detectors.wording import listing
 from streamdrift.errors import ConfigError, suggest
 from streamdrift.records.batch import Batch, Flags, Floats, Ints
 from streamdrift.records.events import to_microseconds
 from streamdrift.records.profile import Profile
 from streamdrift.reference import Reference
 from streamdrift.replay.source import Source
-from streamdrift.report.wording import listing
 from streamdrift.windows.cutting import group, number
 
 Kind = Literal["shift", "scale", "nulls", "frozen", "shuffle"]
@@ -55,7 +55,7 @@ class Fault:
             "shuffle": "shuffled",
         }[self.kind]
         share = f" in {100 * self.share:g}% of rows" if self.share < 1 else ""
-        return f"{listing(self.names)} {what}{share}"
+        return f"{listing(self.names, most=3)} {what}{share}"
 
 
 class Injector:

@@ -8,6 +8,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from streamdrift.detectors.wording import listing
 from streamdrift.records.measures import Finding
 from streamdrift.report import closeups, wording
 from streamdrift.report.story import Story, facts, sentence
@@ -49,7 +50,7 @@ def pack(timeline: Timeline, trends: Trends, figures: Json, story: Story, marked
             "name": wording.dated_name(point.window),
             "status": point.status,
             "final": point.final,
-            "facts": told + [("Drifting segments", wording.listing(segments))] * bool(segments),
+            "facts": told + [("Drifting segments", listing(segments, most=3))] * bool(segments),
             "findings": findings,
         }
 

@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from streamdrift.detectors.wording import listing
 from streamdrift.records.events import Alert
 from streamdrift.records.measures import Finding, Severity
 from streamdrift.records.profile import Portrait
@@ -123,7 +124,7 @@ class Story:
         )
         if times and (recap.drifted or self._live):
             names = [name for name, _ in times.most_common(3)]
-            told.append(f"The findings most often name {wording.listing(names)}.")
+            told.append(f"The findings most often name {listing(names, most=3)}.")
         elif recap.judged and not (recap.statuses["drift"] or recap.incidents or self._live):
             told.append("The features, and how they relate, stayed within their expected ranges.")
         return " ".join(told if self._live else told + recap.caveats)

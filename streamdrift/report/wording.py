@@ -1,6 +1,5 @@
 """Windows, durations and counts in words, alike on the page and in the terminal."""
 
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from streamdrift.config import Windowing
@@ -25,12 +24,6 @@ _UNITS = {
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def listing(names: Sequence[str], most: int = 3) -> str:
-    """Write `a, b and c`, or `a, b, c and 4 more`."""
-    shown = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else list(names)
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def duration(span: timedelta) -> str:
