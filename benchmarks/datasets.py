@@ -9,6 +9,7 @@ import polars as pl
 from streamdrift.config import Monitor
 from streamdrift.detectors.judge import Judge
 from streamdrift.records.batch import Batch
+from streamdrift.records.labels import Labels
 from streamdrift.reference.fitting import fit
 from streamdrift.windows.cutting import group, number
 
@@ -32,12 +33,15 @@ class Dataset:
         return cls(Monitor.model_validate({"name": name, "input": source, "window": window}))
 
     def batch(self, frame):
+        def labels(name):
+            return Labels.of(frame[name].cast(pl.String))
+
         source = self.monitor.input
         return Batch(
             np.array([frame[name].cast(pl.Float64).to_numpy() for name in source.numeric]),
-            tuple(frame[name].cast(pl.String) for name in source.categorical),
+            tuple(map(labels, source.categorical)),
             time=frame["timestamp"].dt.epoch("us").to_numpy() if "timestamp" in frame else None,
-            segment=frame[source.segment_by].cast(pl.String) if source.segment_by else None,
+            segment=labels(source.segment_by) if source.segment_by else None,
         )
 
     def windows(self, frame):

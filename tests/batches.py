@@ -24,7 +24,7 @@ def rows_of(decoded, input):
     if batch.time is not None:
         columns[input.timestamp or "time"] = batch.time.tolist()
     if batch.segment is not None:
-        columns["segment"] = batch.segment.to_list()
+        columns["segment"] = list(batch.segment)
     for feature, row in np.argwhere(batch.invalid) if batch.invalid is not None else ():
         assert columns[input.features[feature]][row] is None
         columns[input.features[feature]][row] = INVALID

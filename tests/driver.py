@@ -4,7 +4,6 @@ from functools import cache
 
 import numpy as np
 import orjson
-import polars as pl
 import pytest
 
 from streamdrift.config import parse_monitor
@@ -12,6 +11,7 @@ from streamdrift.config.base import SECOND
 from streamdrift.engine import Evaluator, Summarizer, read_message
 from streamdrift.records.batch import Batch, Decoded
 from streamdrift.records.events import Accounting, Alert, Result, to_json
+from streamdrift.records.labels import Labels
 from streamdrift.reference.fitting import fit
 
 # The wall clock starts a year after event time does.
@@ -39,7 +39,7 @@ def rows(seconds, shift=0.0, seed=None):
     times = (np.atleast_1d(seconds) * SECOND).astype(np.int64)
     rng = np.random.default_rng([len(times), abs(int(times.sum())) if seed is None else seed])
     x, noise = rng.standard_normal((2, len(times)))
-    kind = pl.Series(values=rng.choice(["a", "b", "c"], len(times)).tolist(), dtype=pl.String)
+    kind = Labels.of(rng.choice(["a", "b", "c"], len(times)).tolist())
     return Batch(np.array([x + shift, 0.6 * x + 0.8 * noise]), (kind,), times)
 
 

@@ -69,7 +69,7 @@ def _to_batch(columns: Mapping[str, Column], input: Input) -> Batch:
     outputs = dict(zip(input.outputs, numbers[count:], strict=True))
     return Batch(
         numeric=numbers[:count],
-        categorical=tuple(series for series, _ in categories),
+        categorical=tuple(labels for labels, _ in categories),
         score=outputs.get(input.score or ""),
         prediction=outputs.get(input.prediction or ""),
         label=outputs.get(input.label or ""),

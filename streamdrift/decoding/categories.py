@@ -2,62 +2,66 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from functools import lru_cache
+from itertools import count
+from operator import itemgetter
+from types import NoneType
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from streamdrift.decoding.columns import Column, as_text, map_distinct, nulls, typed_parts
+from streamdrift.decoding.columns import Column, as_text, nulls, packed, typed_parts
 from streamdrift.records.batch import Flags
+from streamdrift.records.labels import Labels
 
 MAX_CATEGORY_LENGTH = 256
 
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 
 
-def read_categories(column: Column) -> tuple[pl.Series, Flags | None]:
+def read_categories(column: Column) -> tuple[Labels, Flags | None]:
     """Return a column's categories, and which values were invalid (None if none were)."""
-    if isinstance(column, list) and (texts := _all_text(column)) is not None:
-        return pl.Series(texts, dtype=pl.String), None
-    categories = None
-    invalid = None
+    raw, invalid = _plain(column) if isinstance(column, list) else None, None
+    if raw is None:
+        texts, invalid = _texts(column)
+        raw = Labels.of(texts)
+    return Labels(list(map(_canonical, raw.texts)), raw.codes), invalid
+
+
+def _plain(column: list[Any]) -> Labels | None:
+    """Code a list of texts, whole numbers or booleans, sparing polars' fixed costs."""
+    seen: defaultdict[Any, int] = defaultdict(count().__next__)
+    try:
+        codes = itemgetter(*column)(seen) if len(column) > 1 else [seen[one] for one in column]
+    except TypeError:  # A list or an object.
+        return None
+    if set(map(type, seen)) <= {str, NoneType}:
+        return Labels(list(seen), packed(codes, "i"))
+    # As keys, 1, 1.0 and True are the same, so only the whole column shows which of them it holds.
+    if set(map(type, column)) - {str, NoneType} in ({int}, {bool}):
+        return Labels([None if key is None else str(key) for key in seen], packed(codes, "i"))
+    return None
+
+
+def _texts(column: Column) -> tuple[pl.Series, Flags | None]:
+    texts, invalid = None, None
     for places, series in typed_parts(column):
-        text = _categories(series)
+        text = as_text(series.set(~series.is_finite(), None) if series.dtype.is_float() else series)
         if text is None:
             invalid = np.zeros(len(column), bool) if invalid is None else invalid
             invalid[places] = series.is_not_null().to_numpy()
         elif isinstance(places, slice):
-            categories = text
+            texts = text
         else:
-            categories = nulls(len(column), pl.String) if categories is None else categories
-            categories.scatter(places, text)
-    return nulls(len(column), pl.String) if categories is None else categories, invalid
+            texts = nulls(len(column), pl.String) if texts is None else texts
+            texts.scatter(places, text)
+    return nulls(len(column), pl.String) if texts is None else texts, invalid
 
 
-def _all_text(column: list[Any]) -> list[str | None] | None:
-    """Apply the rule to a list that holds only text, sparing polars' fixed costs."""
-    try:
-        distinct = set(column) - {None}
-    except TypeError:
-        return None
-    if not set(map(type, distinct)) <= {str}:
-        return None
-    changed = {text: new for text in distinct if (new := _canonical(text)) != text}
-    return list(map(changed.get, column, column)) if changed else column
-
-
-def _categories(series: pl.Series) -> pl.Series | None:
-    if series.dtype.is_float():
-        series = series.set(~series.is_finite(), None)
-    text = as_text(series)
-    if text is None or series.dtype.is_integer():
-        return text
-    return map_distinct(text, _canonical)
-
-
-def _canonical(text: str) -> str | None:
-    return _tidy(text.strip()[:MAX_CATEGORY_LENGTH].rstrip())
+def _canonical(text: str | None) -> str | None:
+    return _tidy(text.strip()[:MAX_CATEGORY_LENGTH].rstrip()) if text else None
 
 
 @lru_cache(maxsize=1 << 14)

@@ -7,8 +7,7 @@ a registry's framing, or broken.
 
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import compress, pairwise, repeat
-from operator import is_
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -23,8 +22,8 @@ from streamdrift.decoding.shapes import Shape
 from streamdrift.records.batch import Batch, Decoded, Ints
 
 # Messages are decoded in pieces whose Python objects fit the processor's cache.
-_VALUES_PER_PIECE = 1 << 15
-_FEWEST_PER_PIECE = 512
+_VALUES_PER_PIECE = 1 << 16
+_FEWEST_PER_PIECE = 256
 
 
 class Decoder:
@@ -69,13 +68,19 @@ class Decoder:
         refused = json_text.past_limits(texts)
         for at in refused:
             texts[at] = b""
-        bare, others = self._bare_rows(texts)
+        bare: list[Any] = []
+        doubtful: Sequence[int] = range(len(values))
+        if self._telling and not self._input.rows:
+            bare = self._bare_rows(texts)
+            columns = self._shape.columns(bare)
+            if not (doubtful := self._doubtful(columns)):
+                return Picked(len(values), columns, np.arange(len(values)))
 
         rows: list[Any] = []
-        counts = [1] * len(values)
+        counts = np.ones(len(values), np.intp)
         rejected, skipped = [], []
         done = 0
-        for at in others:
+        for at in doubtful:
             rows += bare[done:at]
             done, before = at + 1, len(rows)
             found = [Unreadable(refused[at])] if at in refused else self._unwrap(values[at])
@@ -88,37 +93,29 @@ class Decoder:
                     rows.append(row)
             counts[at] = len(rows) - before
         rows += bare[done:]
-        origin = np.arange(len(values)).repeat(counts if others else 1)
+        origin = np.arange(len(values)).repeat(counts)
         return Picked(len(values), self._shape.columns(rows), origin, rejected, skipped)
 
-    def _bare_rows(self, texts: list[bytes]) -> tuple[list[Any], Sequence[int]]:
-        """Parse each message as one bare row. Return the rows, and the places of those in doubt."""
-        if self._input.rows or not self._telling:
-            return [], range(len(texts))
+    def _bare_rows(self, texts: list[bytes]) -> list[Any]:
         if not self._has_example and texts:
             with suppress(Unreadable):
                 self._shape = Shape(self._paths, self._reader.read(max(texts[:16], key=len)))
                 self._has_example = True
-        rows = self._reader.bare_rows(texts, self._shape)
-        doubtful = self._featureless(rows)
-        if any(self._shape.glance(DELETED, rows)):
-            deleted = compress(range(len(rows)), map(IS_DELETED, self._shape.glance(DELETED, rows)))
-            doubtful = sorted({*doubtful, *deleted})
-        return rows, doubtful
+        return self._reader.bare_rows(texts, self._shape)
 
-    def _featureless(self, rows: list[Any]) -> list[int]:
-        places: Sequence[int] = range(len(rows))
-        for path in self._telling:
-            if all(self._shape.glance(path, rows)):  # The common case, in one quick pass.
-                return []
-            lacking = list(map(is_, self._shape.glance(path, rows), repeat(None)))
-            places, rows = list(compress(places, lacking)), list(compress(rows, lacking))
-            if rows.count(self._shape.empty) == len(rows):
-                return list(places)
-        # A glance misses a key that spells a whole path, such as "applicant.age".
-        columns = self._shape.columns(rows)
-        features = zip(*(columns[path] for path in self._telling), strict=True)
-        return list(compress(places, map(((None,) * len(self._telling)).__eq__, features)))
+    def _doubtful(self, columns: dict[str, list[Any]]) -> Sequence[int]:
+        """Return the places of the rows that show no feature, or are marked as deleted."""
+        everywhere, nothing = range(len(columns[DELETED])), [None] * len(columns[DELETED])
+        places: Sequence[int] = everywhere
+        for column in map(columns.__getitem__, self._telling):
+            if not places or all(column):
+                places = []
+                break
+            if column != nothing:
+                places = [at for at in places if column[at] is None]
+        if any(columns[DELETED]):
+            return sorted({*places, *compress(everywhere, map(IS_DELETED, columns[DELETED]))})
+        return places
 
     def _unwrap(self, value: bytes | None) -> list[Any]:
         if value is None:

@@ -1,26 +1,24 @@
 """The value rule for numbers."""
 
-import math
 import re
 import struct
 from contextlib import suppress
 from functools import lru_cache
+from math import inf, nan
 
-import msgspec
 import numpy as np
 import polars as pl
 
-from streamdrift.decoding.columns import Column, as_text, nulls, typed_parts
+from streamdrift.decoding.columns import Column, as_text, nulls, packed, typed_parts
 from streamdrift.records.batch import Flags, Floats
 
 # Sums of fourth powers stay finite below this.
 MAX_MAGNITUDE = 1e60
 
 _MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n", "none", "-", "—", "?")
-_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0, "inf": math.inf, "-inf": -math.inf}
-_WORDS |= dict.fromkeys(_MISSING, math.nan)
+_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0, "inf": inf, "-inf": -inf}
+_WORDS |= dict.fromkeys(_MISSING, nan)
 
-_NUMBERS_OR_NULLS = list[float | None]
 _LONGEST = 64
 _LOOK_ALIKES = str.maketrans("−–－．’\u00a0\u202f", "---.'  ", "$€£¥₹")
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
@@ -38,11 +36,11 @@ def read_numbers(column: Column, decimal: str | None, out: Floats) -> Flags | No
     Return which values were invalid, or None if none were.
     """
     if isinstance(column, list):
-        with suppress(struct.error, OverflowError):  # Raised unless every value is a number.
-            struct.pack_into(f"{len(column)}d", out.data, 0, *column)
+        with suppress(struct.error):  # Raised unless every value is a number.
+            out[:] = packed(column, "d")
             return None
-        with suppress(msgspec.ValidationError):  # Raised unless the others are null.
-            out[:] = np.fromiter(msgspec.convert(column, _NUMBERS_OR_NULLS), float, len(column))
+        with suppress(struct.error):  # Raised unless the others are null.
+            out[:] = packed([nan if value is None else value for value in column], "d")
             return None
     out.fill(np.nan)
     invalid = None

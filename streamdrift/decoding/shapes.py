@@ -7,7 +7,8 @@ were parsed some other way are dicts, and the two kinds may be mixed.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import reduce
 from itertools import repeat
 from operator import iadd
@@ -84,17 +85,6 @@ class Shape:
             return [dict(zip(self.keys, row, strict=True)) for row in zip(*columns, strict=True)]
         return list(map(self.row_type, *columns))
 
-    def glance(self, path: str, nodes: Iterable[Any]) -> Iterator[Any]:
-        """Follow one path through parsed rows, cheaply, as far as its first array."""
-        step, rest = self._steps[path]
-        values: Iterator[Any]
-        if self.row_type is dict:
-            values = (node.get(step) if type(node) is dict else None for node in nodes)
-        else:
-            values = map(getattr, nodes, repeat(self._slots[step]), repeat(None))
-        child = self._children[step] if rest else None
-        return child.glance(rest, values) if child and not child._indexes else values
-
     def columns(self, nodes: list[Any]) -> dict[str, list[Any]]:
         """Return each path's value in each node, with None where there is none."""
         by_key = self._by_key(nodes)
@@ -106,20 +96,23 @@ class Shape:
         return columns
 
     def _by_key(self, nodes: list[Any]) -> dict[str, list[Any]]:
+        with suppress(TypeError):  # Raised unless every node is a parsed row.
+            return self._transposed(map(astuple, nodes))
         kinds = set(map(type, nodes))
+        if kinds == {dict}:
+            return {key: list(map(dict.get, nodes, repeat(key))) for key in self._slots}
         by_key = dict.fromkeys(self._slots, [None] * len(nodes))
         if kinds & {self.row_type, dict}:
-            if kinds == {dict}:
-                rows: Iterable[Any] = (map(node.get, self._slots) for node in nodes)
-            else:
-                rows = map(astuple if kinds == {self.row_type} else self._values, nodes)
-            values = _joined(rows)
-            by_key = {key: values[at :: len(self._slots)] for at, key in enumerate(self._slots)}
+            by_key = self._transposed(map(self._values, nodes))
         if list in kinds and self._indexes:
             lists = nodes if kinds == {list} else [n if type(n) is list else [] for n in nodes]
             for step, items in _items(lists, self._indexes).items():
                 by_key[step] = _coalesce(by_key[step], items)
         return by_key
+
+    def _transposed(self, rows: Iterable[Iterable[Any]]) -> dict[str, list[Any]]:
+        values = _joined(rows)
+        return {key: values[at :: len(self._slots)] for at, key in enumerate(self._slots)}
 
     def _values(self, node: Any) -> Iterable[Any]:
         if type(node) is dict:

@@ -1,17 +1,19 @@
 """The value rule for timestamps: microseconds since the epoch, in UTC unless a zone is given."""
 
 import re
+import struct
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from streamdrift.config.base import DAY, MILLISECOND, SECOND
 from streamdrift.config.input import EPOCH_UNITS, Input
-from streamdrift.decoding.columns import Column, as_text, typed_parts
+from streamdrift.decoding.columns import Column, as_text, packed, typed_parts
 from streamdrift.decoding.dates import NUMERIC_DATE, spelled_times
 from streamdrift.decoding.errors import quote
-from streamdrift.records.batch import Ints
+from streamdrift.records.batch import Floats, Ints
 
 NO_TIME = np.iinfo(np.int64).min
 
@@ -31,19 +33,32 @@ _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 def read_times(column: Column, input: Input) -> Ints:
     """Return a column's times, with NO_TIME for each that is missing or unreadable."""
     if isinstance(column, list) and _pattern(input) is None:
-        with suppress(TypeError, ValueError):
-            return within_calendar(_uniform_utc(column))
+        with suppress(ValueError, struct.error):
+            return within_calendar(_uniform(column, input.timestamp_format))
     times = np.full(len(column), NO_TIME)
     for places, series in typed_parts(column):
         times[places] = _times(series, input)
     return within_calendar(times)
 
 
-def _uniform_utc(column: list[str]) -> Ints:
-    """Read ISO 8601 times in UTC that all have one layout, as one producer's do. Else raise.
+def _uniform(column: list[Any], unit: str | None) -> Ints:
+    """Read times that all have one form, as one producer's do. Else raise.
 
     NumPy does this several times faster than polars, and with almost no fixed cost.
     """
+    kinds = set(map(type, column))
+    if kinds == {int}:
+        whole = packed(column, "q")
+        return _from_epoch(whole.astype(np.float64), whole, unit)
+    if kinds == {float}:
+        return _from_epoch(packed(column, "d"), None, unit)
+    if kinds == {str}:
+        return _uniform_utc(column)
+    raise ValueError
+
+
+def _uniform_utc(column: list[str]) -> Ints:
+    """Read ISO 8601 times in UTC that all have one layout. Else raise."""
     text = "\n".join([*column, ""]).encode()
     width = text.find(b"\n") + 1
     form = _ISO.fullmatch(text[: width - 1].decode())
@@ -86,7 +101,7 @@ def _times(series: pl.Series, input: Input) -> Ints:
     if series.dtype in (pl.Datetime, pl.Date):
         return _microseconds(series)
     if series.dtype.is_numeric() and _pattern(input) is None:
-        return _from_epoch(series, input.timestamp_format)
+        return _epochs(series, input.timestamp_format)
     text = as_text(series)
     if text is None:
         return np.full(len(series), NO_TIME)
@@ -127,8 +142,8 @@ def _as_number(text: pl.Series, input: Input) -> Ints | None:
     numbers = text.cast(pl.Float64, strict=False)
     if _pattern(input) or not numbers.count():
         return None
-    whole = _from_epoch(text.cast(pl.Int64, strict=False), input.timestamp_format)
-    fractional = _from_epoch(numbers, input.timestamp_format)
+    whole = _epochs(text.cast(pl.Int64, strict=False), input.timestamp_format)
+    fractional = _epochs(numbers, input.timestamp_format)
     return np.where(whole == NO_TIME, fractional, whole)
 
 
@@ -147,16 +162,22 @@ def _microseconds(moments: pl.Series) -> Ints:
     return times  # NumPy's NaT is NO_TIME.
 
 
-def _from_epoch(series: pl.Series, unit: str | None) -> Ints:
-    numbers = series.cast(pl.Float64).to_numpy()
+def _epochs(series: pl.Series, unit: str | None) -> Ints:
+    whole = None
+    if series.dtype.is_integer():
+        whole = series.cast(pl.Int64, strict=False).fill_null(0).to_numpy()
+    return _from_epoch(series.cast(pl.Float64).to_numpy(), whole, unit)
+
+
+def _from_epoch(numbers: Floats, whole: Ints | None, unit: str | None) -> Ints:
+    """`whole` holds the same numbers exactly, or 0, since floats cannot hold nanoseconds."""
     scale = _UNITS[unit] if unit else _UNIT_BY_SIZE[_SIZES.searchsorted(np.abs(numbers), "right")]
     with np.errstate(over="ignore", invalid="ignore"):
         scaled = np.rint(numbers * scale)
         usable = np.abs(scaled) < 2.0**62
         times: Ints = scaled.astype(np.int64)
-    if series.dtype.is_integer() and np.any(scale < 1):  # Floats cannot hold nanoseconds.
-        exact = series.cast(pl.Int64, strict=False).fill_null(0).to_numpy()
-        times = np.where((scale < 1) & (exact != 0), exact // 1_000, times)
+    if whole is not None and np.any(scale < 1):
+        times = np.where((scale < 1) & (whole != 0), whole // 1_000, times)
     if unit == "excel":  # A fraction of a day is good to about a microsecond.
         times = (times + 500) // 1_000 * 1_000 + _EXCEL_EPOCH
     return np.where(usable, times, NO_TIME)

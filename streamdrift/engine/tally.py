@@ -10,10 +10,10 @@ from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from streamdrift.records.batch import Batch
+from streamdrift.records.labels import Labels
 from streamdrift.records.packing import pack, unpack
 from streamdrift.reference import Reference
 from streamdrift.sketches import Summary
@@ -93,7 +93,7 @@ class Tally:
         if self.waiting:
             batch = Batch.concat(self.waiting)
             texts = [*batch.categorical, *([] if batch.segment is None else [batch.segment])]
-            header["texts"] = list(chain.from_iterable(series.to_list() for series in texts))
+            header["texts"] = list(chain.from_iterable(texts))
             header["segmented"] = batch.segment is not None
             columns = {name: getattr(batch, name) for name in _ARRAYS}
             arrays |= {name: column for name, column in columns.items() if column is not None}
@@ -107,9 +107,8 @@ class Tally:
         if "summary" in arrays:
             tally.summary = Summary.from_bytes(arrays.pop("summary").tobytes())
         if arrays:
-            # Making a series costs far more than slicing one.
-            joined, rows = pl.Series(header["texts"], dtype=pl.String), arrays["numeric"].shape[1]
-            texts = [joined.slice(start, rows) for start in range(0, len(joined), rows)]
+            joined, rows = header["texts"], arrays["numeric"].shape[1]
+            texts = [Labels.of(joined[at : at + rows]) for at in range(0, len(joined), rows)]
             segment = texts.pop() if header["segmented"] else None
             tally.waiting = [Batch(categorical=tuple(texts), segment=segment, **arrays)]
         return tally

@@ -34,7 +34,7 @@ def check_start(
 def _misread_times(picked: Picked, input: Input) -> Iterator[tuple[int, str]]:
     column = picked.columns.get(input.timestamp or "")
     if isinstance(column, list) and not input.timestamp_format:  # A table's were rewritten.
-        stamps = read_categories(column[:_SAMPLE])[0]
+        stamps = read_categories(column[:_SAMPLE])[0].to_series()
         if pattern := compact_date_pattern(stamps):
             row = stamps.is_not_null().arg_true()[0]
             fix = f'Set input.timestamp_format to "{pattern}", or to s'

@@ -58,7 +58,7 @@ def _monitored(series: pl.Series, path: str, input: Input) -> pl.Series:
         moments = series.cast(pl.Datetime("us", "UTC"))
         return moments.dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
     if path in input.categorical or path == input.segment_by:
-        return read_categories(series)[0] if series.dtype != pl.String else series
+        return series if series.dtype == pl.String else read_categories(series)[0].to_series()
     if series.dtype == pl.Object:
         return _plain(series)
     if path == input.timestamp and series.dtype == pl.String:

@@ -1,7 +1,7 @@
 """From a consumer's messages to columns, with no Python code run per message."""
 
 from collections.abc import Iterator, Sequence
-from itertools import compress, pairwise
+from itertools import filterfalse, groupby
 from operator import itemgetter
 from typing import Any
 
@@ -14,24 +14,18 @@ from streamdrift.records.batch import Ints
 
 def without_notices(messages: list[Message]) -> tuple[list[Message], list[Message]]:
     """Separate records from notices: the messages that carry an error or a partition's end."""
-    errors = list(map(Message.error, messages))
-    if not any(errors):
+    if not any(map(Message.error, messages)):
         return messages, []
-    records = [message for message, error in zip(messages, errors, strict=True) if not error]
-    return records, list(compress(messages, errors))
+    return list(filterfalse(Message.error, messages)), list(filter(Message.error, messages))
 
 
-def by_partition(records: list[Message]) -> Iterator[tuple[int, list[Message]]]:
+def by_partition(records: list[Message]) -> dict[int, list[Message]]:
     """Group the records of one topic, keeping each partition's order."""
-    if not records:
-        return
-    partitions = _ints(map(Message.partition, records), len(records))
+    groups: dict[Any, list[Message]] = {}
     # A fetch hands over one partition after another, so there are few runs.
-    cuts = [0, *(np.flatnonzero(np.diff(partitions)) + 1).tolist(), len(records)]
-    groups: dict[int, list[Message]] = {}
-    for start, stop in pairwise(cuts):
-        groups.setdefault(int(partitions[start]), []).extend(records[start:stop])
-    yield from groups.items()
+    for partition, run in groupby(records, Message.partition):
+        groups.setdefault(partition, []).extend(run)
+    return groups
 
 
 def values(records: Sequence[Message]) -> list[bytes | None]:

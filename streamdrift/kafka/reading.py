@@ -91,7 +91,7 @@ class Scan:
         while self._unfinished:
             records, notices = columns.without_notices(self._next_messages())
             ended = {notice.partition() for notice in notices if self._is_end(notice)}
-            groups = dict(columns.by_partition(records))
+            groups = columns.by_partition(records)
             for number in sorted(self._unfinished & (ended | groups.keys())):
                 run, stop = groups.get(number, []), self.spans[number].stop
                 # The last offsets may hold no record, so the end of the log counts as well.

@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from streamdrift.records.labels import Labels
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -17,20 +19,20 @@ Flags = NDArray[np.bool_]
 class Batch:
     """Rows in their source's order. The last axis of every array runs over the rows.
 
-    A missing or invalid number is NaN, never infinite. A missing category is null. A column that
-    the monitor does not name is None; one that it names and the rows lack is all missing.
+    A missing or invalid number is NaN, never infinite. A column that the monitor does not name is
+    None; one that it names and the rows lack is all missing.
     """
 
     numeric: Floats
     """Shape (numeric features, rows), in the monitor's order."""
-    categorical: tuple[pl.Series, ...] = ()
-    """One String series of canonical text per categorical feature, in the monitor's order."""
+    categorical: tuple[Labels, ...] = ()
+    """The canonical texts of each categorical feature, in the monitor's order."""
     time: Ints | None = None
     """Microseconds since the epoch. None only for a file read without a timestamp."""
     score: Floats | None = None
     prediction: Floats | None = None
     label: Floats | None = None
-    segment: pl.Series | None = None
+    segment: Labels | None = None
     invalid: Flags | None = None
     """Shape (features, rows): values that were present and unreadable. None if there are none."""
     place: Ints | None = None
@@ -44,8 +46,8 @@ class Batch:
             if column is None:
                 return None
             if isinstance(column, tuple):
-                return tuple(series[rows] for series in column)
-            if isinstance(column, pl.Series):
+                return tuple(labels[rows] for labels in column)
+            if isinstance(column, Labels):
                 return column[rows]
             return column[..., rows] if isinstance(rows, slice) else column.take(rows, axis=-1)
 
@@ -62,9 +64,9 @@ class Batch:
             if like is None:
                 return None
             if isinstance(like, tuple):
-                return tuple(pl.concat(parts) for parts in zip(*columns, strict=True))
-            if isinstance(like, pl.Series):
-                return pl.concat(columns)
+                return tuple(Labels.concat(parts) for parts in zip(*columns, strict=True))
+            if isinstance(like, Labels):
+                return Labels.concat(columns)
             filled = [
                 np.zeros((*like.shape[:-1], len(batch)), like.dtype) if column is None else column
                 for column, batch in zip(columns, batches, strict=True)
@@ -75,6 +77,14 @@ class Batch:
 
 
 _COLUMNS = tuple(column.name for column in fields(Batch))
+
+
+def to_frame(*columns: NDArray[Any] | Labels | None) -> pl.DataFrame:
+    """Put some of a batch's columns side by side, to sort or hash whole rows."""
+    present = (column for column in columns if column is not None)
+    return pl.DataFrame(
+        {str(at): c.to_series() if isinstance(c, Labels) else c for at, c in enumerate(present)}
+    )
 
 
 @dataclass(frozen=True, slots=True)

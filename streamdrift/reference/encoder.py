@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from streamdrift.detectors.performance import tally
 from streamdrift.records.batch import Batch, Floats, Ints
+from streamdrift.records.labels import Labels
 from streamdrift.reference.concept import Concept
 from streamdrift.reference.geometry import EXACT_ROWS, Geometry
 from streamdrift.reference.standard import Standard
@@ -77,10 +77,9 @@ class Segmentation:
 
     categories: Categories
 
-    def place(self, values: pl.Series) -> Bins:
-        named: Bins = self.categories.place(values) - np.uint8(
-            FIRST_CATEGORY
-        )  # The rest wrap round.
+    def place(self, values: Labels) -> Bins:
+        # Bytes wrap round, which puts the bins before the first category after the last.
+        named: Bins = self.categories.place(values) - np.uint8(FIRST_CATEGORY)
         return named.clip(0, len(self.categories.names))
 
 

@@ -10,7 +10,7 @@ from streamdrift.detectors.battery import Examiner
 from streamdrift.detectors.performance import tally
 from streamdrift.detectors.rule import FEWEST_ROWS
 from streamdrift.detectors.trend import trend
-from streamdrift.records.batch import Batch, Floats
+from streamdrift.records.batch import Batch, Floats, to_frame
 from streamdrift.reference import notes
 from streamdrift.reference.calibration import Course
 from streamdrift.reference.concept import Concept, fit_concept
@@ -113,13 +113,7 @@ def _arrange(window: Windowing, batch: Batch) -> Batch:
     # The order in which the rows of one instant were read must not matter. Their values give them
     # another, which is then shuffled, or runs of rows would seem to cluster.
     extras = (batch.score, batch.prediction, batch.label, batch.segment)
-    columns = [
-        batch.time,
-        *batch.numeric,
-        *batch.categorical,
-        *(c for c in extras if c is not None),
-    ]
-    frame = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
+    frame = to_frame(batch.time, *batch.numeric, *batch.categorical, *extras)
     ordered = frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy()
     shuffled = np.random.default_rng(0).permutation(ordered)
     return batch[shuffled[batch.time[shuffled].argsort(kind="stable")]]

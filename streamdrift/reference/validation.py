@@ -15,7 +15,7 @@ def validate(source: Input, batch: Batch) -> None:
             "Fit on a longer period: 30 windows or more is best."
         )
     empty = [np.isnan(values).all() for values in batch.numeric]
-    unfilled = [values.null_count() == len(batch) for values in batch.categorical]
+    unfilled = [not any(values) for values in batch.categorical]
     for at in np.flatnonzero([*empty, *unfilled]):
         name = source.features[at]
         if batch.invalid is not None and batch.invalid[at].any() and name in source.numeric:

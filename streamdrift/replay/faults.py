@@ -8,12 +8,12 @@ from math import isfinite
 from typing import Literal, get_args
 
 import numpy as np
-import polars as pl
 
 from streamdrift.detectors.wording import listing
 from streamdrift.errors import ConfigError, suggest
-from streamdrift.records.batch import Batch, Flags, Floats, Ints
+from streamdrift.records.batch import Batch, Flags, Floats, Ints, to_frame
 from streamdrift.records.events import to_microseconds
+from streamdrift.records.labels import Labels
 from streamdrift.records.profile import Profile
 from streamdrift.reference import Reference
 from streamdrift.replay.source import Source
@@ -119,8 +119,7 @@ class Injector:
     def _lots(self, batch: Batch, rows: Ints) -> Floats:
         """Draw a number in [0, 1) for each row, from the row itself."""
         place = batch.time if self._window.every else rows
-        columns = [place, *batch.numeric, *batch.categorical]
-        frame = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
+        frame = to_frame(place, *batch.numeric, *batch.categorical)
         return (frame.hash_rows() / 2.0**64).to_numpy()
 
     def _strike(self, batch: Batch, struck: Ints, donors: Ints) -> Batch:
@@ -128,8 +127,10 @@ class Injector:
         for feature, amount in self._amounts.items():
             if feature >= self._numeric:
                 column = categorical[feature - self._numeric]
-                values = column.gather(donors) if self.fault.kind == "shuffle" else amount
-                categorical[feature - self._numeric] = column.clone().scatter(struck, values)
+                codes = column.codes.copy()
+                codes[struck] = codes[donors] if self.fault.kind == "shuffle" else len(column.texts)
+                text = None if amount is None else str(amount)
+                categorical[feature - self._numeric] = Labels([*column.texts, text], codes)
             elif self.fault.kind == "shift":
                 numeric[feature, struck] += amount
             elif self.fault.kind == "scale":

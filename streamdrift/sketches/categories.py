@@ -3,11 +3,12 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from typing import Self
 
 import numpy as np
-import polars as pl
 
+from streamdrift.records.labels import Labels
 from streamdrift.sketches.bins import MISSING, Bins
 
 MOST_CATEGORIES = 250
@@ -29,8 +30,8 @@ class Categories:
     """How many of the last names would have been left out with one row fewer."""
 
     @classmethod
-    def fit(cls, values: pl.Series, most: int = MOST_CATEGORIES, fewest_rows: int = 1) -> Self:
-        counts = values.drop_nulls().rename("name").value_counts(name="rows")
+    def fit(cls, values: Labels, most: int = MOST_CATEGORIES, fewest_rows: int = 1) -> Self:
+        counts = values.to_series().drop_nulls().rename("name").value_counts(name="rows")
         ranked = counts.sort("rows", "name", descending=[True, False]).head(most + 1).rows()
         kept = [(name, rows) for name, rows in ranked[:most] if rows >= fewest_rows]
         rival, rival_rows = ranked[len(kept)] if len(kept) < len(ranked) else ("", 0)
@@ -63,17 +64,10 @@ class Categories:
         """The number of bins in use."""
         return FIRST_CATEGORY + len(self.names)
 
-    def place(self, values: pl.Series) -> Bins:
-        codes = values.cast(self._enum, strict=False).to_physical()
-        if not codes.has_nulls():
-            return np.asarray(codes.to_numpy() + FIRST_CATEGORY, np.uint8)
-        # A byte wraps round, so the last two codes become the first two bins.
-        stranger = self.stranger - FIRST_CATEGORY
-        bins = np.asarray(codes.fill_null(stranger % 256).to_numpy() + FIRST_CATEGORY, np.uint8)
-        if values.has_nulls():
-            bins[values.is_null().to_numpy()] = MISSING
-        return bins
+    def place(self, values: Labels) -> Bins:
+        bins = bytes(map(self._bins.get, values.texts, repeat(self.stranger)))
+        return np.frombuffer(bins, np.uint8).take(values.codes)
 
     @cached_property
-    def _enum(self) -> pl.Enum:
-        return pl.Enum(self.names)
+    def _bins(self) -> dict[str | None, int]:
+        return {None: MISSING, **{name: at for at, name in enumerate(self.names, FIRST_CATEGORY)}}

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from streamdrift.records.batch import Floats, Ints
+from streamdrift.records.labels import Labels
 from streamdrift.sketches.bins import Bins, Singles
 
 Keys = NDArray[np.uint64]
@@ -120,16 +120,11 @@ def capacity(features: int) -> int:
     return min(_MOST_ROWS, _MOST_VALUES // features)
 
 
-def sight(feature: int, keys: Keys, values: pl.Series) -> list[Sighting]:
+def sight(feature: int, keys: Keys, values: Labels) -> list[Sighting]:
     """Sample one feature's unseen categories. Common ones are the likeliest to be kept."""
     near = np.flatnonzero(keys <= np.unique(keys)[:_SIGHTINGS][-1])
-    keys, values = keys[near], values[near]
-    if len(near) > _SIGHTINGS:
-        rows = pl.DataFrame({"key": keys, "text": values.str.head(_LONGEST_TEXT)})
-        rows = rows.unique().sort("key", "text").head(_SIGHTINGS)
-        keys, values = rows["key"].to_numpy(), rows["text"]
-    pairs = zip(keys.tolist(), values.to_list(), strict=True)
-    return [(feature, key, text[:_LONGEST_TEXT]) for key, text in pairs]
+    pairs = set(zip(keys[near].tolist(), values[near], strict=True))
+    return [(feature, key, text[:_LONGEST_TEXT]) for key, text in pairs if text]
 
 
 def first_sightings(sightings: Iterable[Sighting]) -> tuple[Sighting, ...]:

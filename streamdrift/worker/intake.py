@@ -22,8 +22,8 @@ from streamdrift.worker.partition import Partition
 from streamdrift.worker.status import PartitionStatus
 from streamdrift.worker.store import Checkpoint, Store, Term
 
-# A large batch falls out of the processor's cache, and each partition in one has a fixed cost.
-_MIN_RECORDS, _RECORDS_A_RUN, _MAX_RECORDS = 4_000, 250, 16_000
+# A batch costs a millisecond whatever its size, and its size bounds the memory that it takes.
+_MAX_RECORDS = 16_000
 _MAX_BYTES = 8 << 20
 _FETCH_BYTES = 8 << 20
 
@@ -98,7 +98,7 @@ class Intake:
         self._throttle()
         records, notices, moved = self._member.poll(self._limit, timeout)
         current = self.partitions.keys() - moved
-        self._runs = {n: run for n, run in columns.by_partition(records) if n in current}
+        self._runs = {n: run for n, run in columns.by_partition(records).items() if n in current}
         self._ends = {}
         for notice in notices:
             number, code = notice.partition(), cast(KafkaError, notice.error()).code()
@@ -109,8 +109,7 @@ class Intake:
         self._rewind(moved & self.partitions.keys())
         if sample := records[:: len(records) // 16 + 1]:
             size = sum(map(len, sample)) // len(sample) + 1
-            wanted = max(_MIN_RECORDS, _RECORDS_A_RUN * len(self._runs))
-            self._limit = max(1, min(wanted, _MAX_RECORDS, _MAX_BYTES // size))
+            self._limit = max(1, min(_MAX_RECORDS, _MAX_BYTES // size))
 
     def hold(self) -> None:
         """Read nothing for a moment, and stay in the group."""

@@ -154,7 +154,7 @@ def test_rows_take_the_time_of_their_record_if_no_timestamp_is_named():
     input = Input(numeric=["age"], segment_by="source")
     decoded = Decoder(input).decode(encode([ROW, ROW], ROW, ROW), np.array([7, -1, 9]))
     assert decoded.batch.time.tolist() == [7, 7, 9]
-    assert decoded.batch.segment.to_list() == ["web"] * 3
+    assert list(decoded.batch.segment) == ["web"] * 3
     assert [at for at, _ in decoded.rejected] == [1]
 
 

@@ -14,7 +14,7 @@ from tests.driver import Driver, assert_same, make_monitor, minute, rows, shop_r
 def frame(batch):
     x, y = batch.numeric
     times = pl.Series(batch.time).cast(pl.Datetime("us", "UTC"))
-    return pl.DataFrame({"t": times, "x": x, "y": y, "kind": batch.categorical[0]})
+    return pl.DataFrame({"t": times, "x": x, "y": y, "kind": batch.categorical[0].to_series()})
 
 
 def events(batch):

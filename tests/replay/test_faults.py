@@ -37,7 +37,7 @@ def tampered(monitor, fault, cuts=()):
     bounds = [0, *sorted(cuts), len(batch)]
     after = Batch.concat([injector(batch[a:b]) for a, b in pairwise(bounds)])
     columns = dict(zip(FEATURES["numeric"], after.numeric, strict=True))
-    return pl.DataFrame({**columns, "region": after.categorical[0]}).fill_nan(None)
+    return pl.DataFrame({**columns, "region": after.categorical[0].to_series()}).fill_nan(None)
 
 
 @pytest.mark.parametrize(

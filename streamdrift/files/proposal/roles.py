@@ -49,7 +49,7 @@ class Field:
 
     @cached_property
     def text(self) -> pl.Series:
-        return read_categories(self.values)[0].drop_nulls()
+        return read_categories(self.values)[0].to_series().drop_nulls()
 
     @cached_property
     def distinct(self) -> int:

@@ -148,7 +148,8 @@ def _leaves(rows: list[dict[str, Any]]) -> dict[str, pl.Series]:
 
 def _typed(column: list[Any]) -> pl.Series:
     """Return numbers as numbers, anything nested as an empty list, and the rest as text."""
-    text, invalid = read_categories(column)
+    labels, invalid = read_categories(column)
+    text = labels.to_series()
     if set(map(type, column)) <= {int, float, type(None)}:
         return text.cast(pl.Float64)
     is_nested = invalid is not None and invalid.sum() > len(text) - text.null_count()

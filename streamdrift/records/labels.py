@@ -1,0 +1,51 @@
+"""A column of categories, held as codes so that no later step hashes a text for each row."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, chain
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Labels:
+    """Row i holds `texts[codes[i]]`, which is None if missing. Texts may repeat, or go unused."""
+
+    texts: Sequence[str | None]
+    codes: NDArray[np.integer[Any]]
+
+    @classmethod
+    def of(cls, texts: Sequence[str | None] | pl.Series) -> Self:
+        """Take each row's text."""
+        if not isinstance(texts, pl.Series):
+            return cls(texts, np.arange(len(texts)))
+        distinct = texts.unique().drop_nulls()
+        codes = texts.cast(pl.Enum(distinct)).to_physical()
+        if codes.has_nulls():
+            codes = codes.fill_null(len(distinct))
+        return cls([*distinct.to_list(), None], codes.to_numpy().astype(np.int32))
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        starts = accumulate((len(part.texts) for part in parts), initial=0)
+        return cls(
+            list(chain.from_iterable(part.texts for part in parts)),
+            np.concatenate([part.codes + at for part, at in zip(parts, starts, strict=False)]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __iter__(self) -> Iterator[str | None]:
+        return map(self.texts.__getitem__, self.codes.tolist())
+
+    def __getitem__(self, rows: slice | NDArray[np.integer[Any]]) -> Self:
+        part = type(self)(self.texts, self.codes[rows])
+        # A few rows must not carry, or cost, the texts of many.
+        return self.of(list(part)) if len(part) < len(part.texts) else part
+
+    def to_series(self) -> pl.Series:
+        return pl.Series(self.texts, dtype=pl.String).gather(self.codes)
