@@ -18,7 +18,7 @@ from streamdrift.decoding.batches import Picked, read_values
 from streamdrift.decoding.envelopes import DELETED, ENVELOPE_KEYS, IS_DELETED, Unwrapper
 from streamdrift.decoding.errors import Unreadable
 from streamdrift.decoding.messages import MessageReader
-from streamdrift.decoding.shapes import Shape
+from streamdrift.decoding.shapes import Columns, Shape, gather
 from streamdrift.records.batch import Batch, Decoded, Ints
 
 # Messages are decoded in pieces whose Python objects fit the processor's cache.
@@ -33,7 +33,7 @@ class Decoder:
         self._input = input
         self._telling = [path for path in input.features if path not in ENVELOPE_KEYS]
         self._piece = max(_FEWEST_PER_PIECE, _VALUES_PER_PIECE // len(input.paths))
-        self._reader = MessageReader(input.registry)
+        self._reader = MessageReader(input.registry, self._telling)
         self._unwrapper = Unwrapper(input)
         self._paths = (*input.paths, DELETED)
         self._shape = Shape(self._paths)
@@ -68,21 +68,13 @@ class Decoder:
         refused = json_text.past_limits(texts)
         for at in refused:
             texts[at] = b""
-        bare: list[Any] = []
-        doubtful: Sequence[int] = range(len(values))
-        if self._telling and not self._input.rows:
-            bare = self._bare_rows(texts)
-            columns = self._shape.columns(bare)
-            if not (doubtful := self._doubtful(columns)):
-                return Picked(len(values), columns, np.arange(len(values)))
+        bare = self._bare_columns(texts)
+        if not (doubtful := self._doubtful(bare)):
+            return Picked(len(values), bare, np.arange(len(values)))
 
         rows: list[Any] = []
-        counts = np.ones(len(values), np.intp)
-        rejected, skipped = [], []
-        done = 0
+        origin, rejected, skipped = [], [], []
         for at in doubtful:
-            rows += bare[done:at]
-            done, before = at + 1, len(rows)
             found = [Unreadable(refused[at])] if at in refused else self._unwrap(values[at])
             if not found:
                 skipped.append(at)
@@ -91,30 +83,38 @@ class Decoder:
                     rejected.append((at, str(row)))
                 else:
                     rows.append(row)
-            counts[at] = len(rows) - before
-        rows += bare[done:]
-        origin = np.arange(len(values)).repeat(counts)
-        return Picked(len(values), self._shape.columns(rows), origin, rejected, skipped)
+                    origin.append(at)
+        columns, origins = self._shape.columns(rows), np.array(origin, np.int64)
+        if len(doubtful) < len(values):
+            origins = np.concatenate([np.arange(len(values)), origins])
+            kept = np.delete(np.arange(len(origins)), doubtful)
+            kept = kept[origins[kept].argsort(kind="stable")]
+            columns, origins = gather([bare, columns], kept.tolist()), origins[kept]
+        return Picked(len(values), columns, origins, rejected, skipped)
 
-    def _bare_rows(self, texts: list[bytes]) -> list[Any]:
+    def _bare_columns(self, texts: list[bytes]) -> Columns:
+        """Read each message as one bare row, unless the monitor says that none is."""
+        if self._input.rows or not self._telling:
+            return dict.fromkeys(self._paths, [None] * len(texts))
         if not self._has_example and texts:
             with suppress(Unreadable):
                 self._shape = Shape(self._paths, self._reader.read(max(texts[:16], key=len)))
                 self._has_example = True
-        return self._reader.bare_rows(texts, self._shape)
+        return self._shape.follow(self._reader.fields(texts, self._shape))
 
-    def _doubtful(self, columns: dict[str, list[Any]]) -> Sequence[int]:
+    def _doubtful(self, columns: Columns) -> Sequence[int]:
         """Return the places of the rows that show no feature, or are marked as deleted."""
-        everywhere, nothing = range(len(columns[DELETED])), [None] * len(columns[DELETED])
-        places: Sequence[int] = everywhere
+        marks = columns[DELETED]
+        places: Sequence[int] = range(len(marks))
+        nothing = [None] * len(marks)
         for column in map(columns.__getitem__, self._telling):
             if not places or all(column):
                 places = []
                 break
             if column != nothing:
                 places = [at for at in places if column[at] is None]
-        if any(columns[DELETED]):
-            return sorted({*places, *compress(everywhere, map(IS_DELETED, columns[DELETED]))})
+        if marks != nothing:
+            return sorted({*places, *compress(range(len(marks)), map(IS_DELETED, marks))})
         return places
 
     def _unwrap(self, value: bytes | None) -> list[Any]:

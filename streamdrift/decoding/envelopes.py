@@ -1,11 +1,10 @@
 """From a parsed message to the rows inside it."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from streamdrift.config.input import Input
 from streamdrift.decoding.errors import Unreadable, quote
-from streamdrift.decoding.paths import ABSENT, first_step, look_up
+from streamdrift.decoding.paths import ABSENT, look_up, top_keys
 
 Row = dict[str, Any]
 
@@ -49,8 +48,8 @@ class Unwrapper:
     def __init__(self, input: Input) -> None:
         self._path = input.rows
         self._example = input.features[0]
-        self._feature_keys = _top_keys(input.features)
-        self._keys = _top_keys(input.paths)
+        self._feature_keys = top_keys(input.features)
+        self._keys = top_keys(input.paths)
         self._reads_vectors = any(path.startswith("[") for path in input.features)
 
     def rows(self, document: Any) -> list[Row | Unreadable]:
@@ -108,7 +107,3 @@ class Unwrapper:
             f"the event has none of the monitor's fields, such as {quote(self._example)}. "
             f"It has {found}. Check the names, or set input.rows to the path of the rows"
         )
-
-
-def _top_keys(paths: Iterable[str]) -> set[str]:
-    return {key for path in paths for key in (path, first_step(path)[0])}

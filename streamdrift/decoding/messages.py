@@ -1,18 +1,21 @@
 """Reading a whole message, as JSON or in Confluent Schema Registry's framing."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from operator import itemgetter
 from typing import Any
+
+import numpy as np
 
 from streamdrift.decoding import json_text
 from streamdrift.decoding.errors import Unreadable
-from streamdrift.decoding.registry import Registry
-from streamdrift.decoding.shapes import Shape
+from streamdrift.decoding.paths import top_keys
+from streamdrift.decoding.registry import Reader, Registry
+from streamdrift.decoding.shapes import Columns, Shape, gather
 
 # A zero byte, which starts no JSON text, and then the schema's id in four bytes.
 _MAGIC = b"\0"
 _HEADER = 5
-_FIRST_MESSAGE_TYPE = b"\0"  # What usually follows in Protobuf, whose schemas hold several types.
 
 
 def is_framed(value: bytes) -> bool:
@@ -20,8 +23,10 @@ def is_framed(value: bytes) -> bool:
 
 
 class MessageReader:
-    def __init__(self, registry: Mapping[str, str]) -> None:
+    def __init__(self, registry: Mapping[str, str], telling: Iterable[str] = ()) -> None:
+        """A message that holds one of the `telling` paths is a bare row."""
         self._registry = Registry(registry) if registry else None
+        self._telling = top_keys(telling)
 
     def read(self, value: bytes) -> Any:
         """Return the document in a message, as dicts and lists. Raises Unreadable."""
@@ -34,29 +39,42 @@ class MessageReader:
             )
         return self._registry.reader(int.from_bytes(value[1:_HEADER]))(value[_HEADER:])
 
-    def bare_rows(self, values: list[bytes], shape: Shape) -> list[Any]:
-        """Read each message as one bare row, where that can be done fast. Else its row is empty."""
-        if self._registry is None:
+    def fields(self, values: list[bytes], shape: Shape) -> Columns:
+        """Read each message as one bare row. One that cannot be read so has None in every field."""
+        if self._registry is None or not values:
             return shape.parse(values)
+        headers = list(map(itemgetter(slice(_HEADER)), values))
+        if len(set(headers)) == 1:
+            return self._alike(self._registry, values, shape)
         groups: dict[bytes, list[int]] = defaultdict(list)
-        for at, value in enumerate(values):
-            groups[value[: _HEADER + 1]].append(at)
-        rows = [shape.empty] * len(values)
-        for start, places in groups.items():
-            found = self._group(start, [values[at] for at in places], shape)
-            if len(found) == len(values):
-                return found
-            for at, row in zip(places, found, strict=False):
-                rows[at] = row
-        return rows
+        for at, header in enumerate(headers):
+            groups[header if is_framed(header) else b""].append(at)
+        parts = [
+            self._alike(self._registry, [values[at] for at in places], shape)
+            for places in groups.values()
+        ]
+        return gather(parts, np.concatenate([*groups.values()]).argsort().tolist())
 
-    def _group(self, start: bytes, values: list[bytes], shape: Shape) -> list[Any]:
-        if self._registry is None or not is_framed(start):
+    def _alike(self, registry: Registry, values: list[bytes], shape: Shape) -> Columns:
+        """Read the fields of messages that have one schema, or none."""
+        if not is_framed(values[0]):
             return shape.parse(values)
-        reader = self._registry.reader(int.from_bytes(start[1:_HEADER]))
+        reader = registry.reader(int.from_bytes(values[0][1:_HEADER]))
+        bodies = list(map(itemgetter(slice(_HEADER, None)), values))
         if reader is json_text.parse:
-            return shape.parse([value[_HEADER:] for value in values])
-        if hasattr(reader, "columns") and start[_HEADER:] == _FIRST_MESSAGE_TYPE:
-            columns = reader.columns([value[len(start) :] for value in values], shape.keys)
-            return shape.rows(columns) if columns else []
-        return []
+            return shape.parse(bodies)
+        # A schema's messages all have the same fields, so the first shows if they are envelopes.
+        if self._telling.isdisjoint(_record(reader, bodies[0])):
+            return shape.fields([None] * len(bodies))
+        if hasattr(reader, "columns"):
+            columns: Columns = reader.columns(bodies, shape.keys)
+            return columns
+        return shape.fields([_record(reader, body) for body in bodies])
+
+
+def _record(reader: Reader, body: bytes) -> dict[str, Any]:
+    try:
+        document = reader(body)
+    except Unreadable:
+        return {}
+    return document if type(document) is dict else {}

@@ -5,6 +5,7 @@ So one monitor reads nested events and the flat files that are exported from the
 """
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,11 @@ def first_step(path: str) -> tuple[str, str]:
     """Split a path into its first key or index, and the rest."""
     step = _STEP.match(path)
     return (step[1] or step[2], path[step.end() :]) if step else (path, "")
+
+
+def top_keys(paths: Iterable[str]) -> set[str]:
+    """Return the keys under which a document may hold these paths."""
+    return {key for path in paths for key in (path, first_step(path)[0])}
 
 
 def as_index(step: str) -> int | None:

@@ -20,6 +20,7 @@ from streamdrift.decoding.errors import Unreadable, quote
 Convert = Callable[[Any], Any]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_BROKEN = b"\xff"  # A tag that is cut short.
 
 
 class ProtobufReader:
@@ -46,17 +47,14 @@ class ProtobufReader:
             raise Unreadable("the message is not valid Protobuf for its schema") from None
         return _converter(message.DESCRIPTOR)(message)
 
-    def columns(self, payloads: list[bytes], names: Iterable[str]) -> list[list[Any]] | None:
-        """Read some fields of many messages of the file's first type, a field at a time.
+    def columns(self, bodies: list[bytes], names: Iterable[str]) -> dict[str, list[Any]]:
+        """Read some fields of many messages, a field at a time. The first must be readable.
 
-        Return None if the type has none of the fields. A broken message has None in each.
+        One that is broken, or of another type than the first, has None in every field.
         """
-        if not self._file.message_type:
-            return None
-        kind = self._message_type((0,))
-        fields = [kind.DESCRIPTOR.fields_by_name.get(name) for name in names]
-        if not any(fields):
-            return None
+        indexes, start = _message_indexes(bodies[0])
+        kind, prefix = self._message_type(indexes), bodies[0][:start]
+        payloads = [body[start:] if body.startswith(prefix) else _BROKEN for body in bodies]
         messages: list[Any] = []
         broken = []
         parsed = map(kind.FromString, payloads)
@@ -66,10 +64,12 @@ class ProtobufReader:
             except DecodeError:
                 broken.append(len(messages))
                 messages.append(kind())
-        columns = [
-            _column(field, messages) if field else [None] * len(messages) for field in fields
-        ]
-        for at, column in product(broken, columns):
+        fields = kind.DESCRIPTOR.fields_by_name
+        columns = {
+            name: _column(fields[name], messages) if name in fields else [None] * len(messages)
+            for name in names
+        }
+        for at, column in product(broken, columns.values()):
             column[at] = None
         return columns
 

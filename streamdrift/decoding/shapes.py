@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import reduce
 from itertools import repeat
-from operator import iadd
+from operator import iadd, itemgetter
 from typing import Any
 
 import msgspec
@@ -19,6 +19,8 @@ from msgspec.structs import astuple
 
 from streamdrift.decoding.json_text import PARSE_ERRORS, with_nulls
 from streamdrift.decoding.paths import as_index, first_step
+
+Columns = dict[str, list[Any]]
 
 # A struct finds a key by scanning its slots, from where it found the last. Past this many, that
 # beats a dict's hashing only if the keys come in the slots' order and few are unknown.
@@ -52,7 +54,6 @@ class Shape:
                 rename={slot: key for key, slot in self._slots.items()},
                 gc=False,
             )
-        self.empty = self.row_type()
         self.keys = list(keys)
         self._parse = msgspec.json.Decoder(self.row_type).decode
 
@@ -62,69 +63,72 @@ class Shape:
             return Any
         return self._children[key].row_type | list | str | int | float | bool | None
 
-    def parse(self, texts: list[bytes]) -> list[Any]:
-        """Parse each text as a JSON object. Any other gives the empty row."""
-        rows: list[Any] = []
-        parsed = map(self._parse, texts)
-        while len(rows) < len(texts):
+    def parse(self, texts: list[bytes]) -> Columns:
+        """Parse each text as a JSON object, and return its `fields`. Any other text has none."""
+        rows = map(self._values if self.row_type is dict else astuple, map(self._parse, texts))
+        values: list[Any] = []
+        while len(values) < len(self._slots) * len(texts):
             try:
-                rows.extend(parsed)  # This keeps what came before an error, and resumes after it.
+                reduce(iadd, rows, values)  # This keeps what came before an error, and resumes.
             except PARSE_ERRORS:
-                rows.append(self._repaired(texts[len(rows)]))
-        return rows
+                done = len(values) // len(self._slots)
+                values += self._values(self._repaired(texts[done]))
+        return self._transposed(values)
 
-    def _repaired(self, text: bytes) -> Any:
-        try:
-            return self._parse(with_nulls(text))
-        except PARSE_ERRORS:
-            return self.empty
-
-    def rows(self, columns: list[list[Any]]) -> list[Any]:
-        """Make rows of a column for each of `keys`."""
-        if self.row_type is dict:
-            return [dict(zip(self.keys, row, strict=True)) for row in zip(*columns, strict=True)]
-        return list(map(self.row_type, *columns))
-
-    def columns(self, nodes: list[Any]) -> dict[str, list[Any]]:
-        """Return each path's value in each node, with None where there is none."""
-        by_key = self._by_key(nodes)
-        nested = {step: child.columns(by_key[step]) for step, child in self._children.items()}
-        columns = {}
-        for path, (step, rest) in self._steps.items():
-            column = nested[step][rest] if rest else by_key[step]
-            columns[path] = column if path == step else _coalesce(by_key[path], column)
-        return columns
-
-    def _by_key(self, nodes: list[Any]) -> dict[str, list[Any]]:
-        with suppress(TypeError):  # Raised unless every node is a parsed row.
-            return self._transposed(map(astuple, nodes))
+    def fields(self, nodes: list[Any]) -> Columns:
+        """Return the value of each of `keys` in each node, with None where there is none."""
+        with suppress(TypeError):  # Raised unless every node is a struct.
+            return self._transposed(_joined(map(astuple, nodes)))
         kinds = set(map(type, nodes))
         if kinds == {dict}:
             return {key: list(map(dict.get, nodes, repeat(key))) for key in self._slots}
-        by_key = dict.fromkeys(self._slots, [None] * len(nodes))
+        fields = dict.fromkeys(self._slots, [None] * len(nodes))
         if kinds & {self.row_type, dict}:
-            by_key = self._transposed(map(self._values, nodes))
+            fields = self._transposed(_joined(map(self._values, nodes)))
         if list in kinds and self._indexes:
             lists = nodes if kinds == {list} else [n if type(n) is list else [] for n in nodes]
             for step, items in _items(lists, self._indexes).items():
-                by_key[step] = _coalesce(by_key[step], items)
-        return by_key
+                fields[step] = _coalesce(fields[step], items)
+        return fields
 
-    def _transposed(self, rows: Iterable[Iterable[Any]]) -> dict[str, list[Any]]:
-        values = _joined(rows)
-        return {key: values[at :: len(self._slots)] for at, key in enumerate(self._slots)}
+    def follow(self, fields: Columns) -> Columns:
+        """Return the values of each path, given the `fields` of this level."""
+        nested = {step: child.columns(fields[step]) for step, child in self._children.items()}
+        columns = {}
+        for path, (step, rest) in self._steps.items():
+            column = nested[step][rest] if rest else fields[step]
+            columns[path] = column if path == step else _coalesce(fields[path], column)
+        return columns
+
+    def columns(self, nodes: list[Any]) -> Columns:
+        """Return each path's value in each node, with None where there is none."""
+        return self.follow(self.fields(nodes))
+
+    def _repaired(self, text: bytes) -> Any:
+        with suppress(*PARSE_ERRORS):
+            return self._parse(with_nulls(text))
+        return None
 
     def _values(self, node: Any) -> Iterable[Any]:
         if type(node) is dict:
             return map(node.get, self._slots)
         return astuple(node) if type(node) is self.row_type else repeat(None, len(self._slots))
 
+    def _transposed(self, values: list[Any]) -> Columns:
+        return {key: values[at :: len(self._slots)] for at, key in enumerate(self._slots)}
+
+
+def gather(parts: list[Columns], rows: list[int]) -> Columns:
+    """Put columns of the same names end to end, and return some of their rows."""
+    pick = itemgetter(*rows) if len(rows) > 1 else lambda column: [column[at] for at in rows]
+    return {name: list(pick(_joined(part[name] for part in parts))) for name in parts[0]}
+
 
 def _joined(rows: Iterable[Iterable[Any]]) -> list[Any]:
     return reduce(iadd, rows, [])  # Twice as fast as itertools.chain.
 
 
-def _items(lists: list[list[Any]], indexes: dict[str, int]) -> dict[str, list[Any]]:
+def _items(lists: list[list[Any]], indexes: dict[str, int]) -> Columns:
     lengths = set(map(len, lists))
     if len(lengths) == 1 and (length := lengths.pop()) > max(indexes.values()):
         values = _joined(lists)

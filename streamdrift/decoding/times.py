@@ -171,7 +171,7 @@ def _epochs(series: pl.Series, unit: str | None) -> Ints:
 
 def _from_epoch(numbers: Floats, whole: Ints | None, unit: str | None) -> Ints:
     """`whole` holds the same numbers exactly, or 0, since floats cannot hold nanoseconds."""
-    scale = _UNITS[unit] if unit else _UNIT_BY_SIZE[_SIZES.searchsorted(np.abs(numbers), "right")]
+    scale = _UNITS[unit] if unit else _unit_by_size(np.abs(numbers))
     with np.errstate(over="ignore", invalid="ignore"):
         scaled = np.rint(numbers * scale)
         usable = np.abs(scaled) < 2.0**62
@@ -181,3 +181,11 @@ def _from_epoch(numbers: Floats, whole: Ints | None, unit: str | None) -> Ints:
     if unit == "excel":  # A fraction of a day is good to about a microsecond.
         times = (times + 500) // 1_000 * 1_000 + _EXCEL_EPOCH
     return np.where(usable, times, NO_TIME)
+
+
+def _unit_by_size(sizes: Floats) -> Floats:
+    """Return each number's unit, or just one if they share it."""
+    ends = np.array([np.fmin.reduce(sizes, initial=np.inf), np.fmax.reduce(sizes, initial=0)])
+    least, most = _SIZES.searchsorted(ends, "right")
+    units: Floats = _UNIT_BY_SIZE[least if least == most else _SIZES.searchsorted(sizes, "right")]
+    return units

@@ -64,7 +64,7 @@ def read_message(data: bytes) -> Message:
     if not arrays:
         return Progress(**fields)
     partition, window, first_offset, offset = fields
-    tally = Tally.from_bytes(arrays["tally"].tobytes())
+    tally = Tally.from_bytes(arrays["tally"].data)
     return Partial(partition, window, first_offset, offset, tally)
 
 

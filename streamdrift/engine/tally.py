@@ -100,12 +100,12 @@ class Tally:
         return pack(header, arrays)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
+    def from_bytes(cls, data: bytes | memoryview) -> Self:
         header, arrays = unpack(data)
         tally = cls(*header["counts"])
         tally.span = header["span"] and tuple(header["span"])
         if "summary" in arrays:
-            tally.summary = Summary.from_bytes(arrays.pop("summary").tobytes())
+            tally.summary = Summary.from_bytes(arrays.pop("summary").data)
         if arrays:
             joined, rows = header["texts"], arrays["numeric"].shape[1]
             texts = [Labels.of(joined[at : at + rows]) for at in range(0, len(joined), rows)]

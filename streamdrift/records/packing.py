@@ -20,9 +20,13 @@ _ALIGNMENT = 8
 def pack(header: object, arrays: Arrays) -> bytes:
     layout = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
     head = to_json([header, layout])
-    parts = [_LENGTH.pack(len(head)), head, bytes(-len(head) % _ALIGNMENT)]
+    parts: list[bytes | memoryview] = [
+        _LENGTH.pack(len(head)),
+        head,
+        bytes(-len(head) % _ALIGNMENT),
+    ]
     for array in arrays.values():
-        parts += [array.tobytes(), bytes(-array.nbytes % _ALIGNMENT)]
+        parts += [array.ravel().data, bytes(-array.nbytes % _ALIGNMENT)]
     return b"".join(parts)
 
 

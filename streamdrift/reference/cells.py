@@ -31,7 +31,7 @@ def look_up(tables: NDArray[Value], bins: NDArray[np.integer[Any]]) -> NDArray[V
     """Replace each feature's row of bin indexes by the entries of that feature's table."""
     values = np.empty(bins.shape, tables.dtype)
     for table, row, out in zip(tables, bins, values, strict=True):
-        table.take(row, out=out, mode="clip")  # Every index is in range: "clip" skips a copy.
+        table.take(row, out=out, mode="wrap")  # Every index is in range: "wrap" skips a copy.
     return values
 
 

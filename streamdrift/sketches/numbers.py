@@ -75,7 +75,9 @@ class NumericBins:
             added = np.bincount(index.ravel(), block.ravel(), len(block) * BINS)
             sums[rows] = added.reshape(-1, BINS)[:, :NUMERIC_BINS]
             block -= self.mean[rows, None]
-            squares[rows] = np.fmax(np.square(block, out=block), 0, out=block).sum(axis=1)
+            if np.isnan(added[MISSING::BINS]).any():
+                np.fmax(np.abs(block, out=block), 0, out=block)  # fmax turns NaN into 0.
+            squares[rows] = np.vecdot(block, block)
         return sums, squares
 
     def _locate(self, block: Floats, rows: slice) -> NDArray[np.intp]:
@@ -85,18 +87,16 @@ class NumericBins:
         first bin that the value's cell touches, and the search covers only the edges in that cell.
         """
         first, edges, crowding = self._tables
-        offsets = np.arange(len(block))[:, None]
+        offsets = np.arange(len(block), dtype=np.uint32)[:, None]
         cells = _cell(block, self.median[rows, None]) + offsets * _CELLS
-        index: NDArray[np.intp] = np.add(
-            first[rows].take(cells, mode="clip"), offsets * BINS, out=cells
-        )
+        index = first[rows].take(cells, mode="wrap") + offsets * BINS
         flat = edges[rows].ravel()
         for power in reversed(range(int(crowding[rows].max()).bit_length())):
             step = 1 << power
-            # A missing value may meet the next row's edges. As a NaN it passes none.
-            passed = block >= flat[step - 1 :].take(index, mode="clip")
+            # A missing value may meet another row's edges. As a NaN it passes none.
+            passed = block >= flat[step - 1 :].take(index, mode="wrap")
             index += passed.view(np.uint8) * np.uint8(step)
-        return index
+        return index.astype(np.intp)
 
     @cached_property
     def _tables(self) -> tuple[Bins, Floats, Ints]:

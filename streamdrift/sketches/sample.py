@@ -6,6 +6,7 @@ sample of a union is the union of the samples, cut to size.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -40,14 +41,18 @@ def row_keys(bins: Bins, position: Ints | None, score: Floats | None) -> Keys:
 
     Rows that share a key are alike in all that a sample keeps of them.
     """
-    factors = scramble(np.arange(len(bins), dtype=np.uint64)) | np.uint64(1)
-    keys: Keys = np.einsum("f,fr->r", factors, bins)
+    keys: Keys = np.einsum("f,fr->r", _factors(len(bins)), bins)
     if score is not None:
         # Rounded, so that a score keeps its key from one format to the next.
         keys += (np.fmin(np.fmax(score, -1), 2) * 2**16 + 2**16).astype(np.uint64)
     if position is not None:
         keys += scramble(position.view(np.uint64))
     return scramble(keys)
+
+
+@cache
+def _factors(features: int) -> Keys:
+    return scramble(np.arange(features, dtype=np.uint64)) | np.uint64(1)
 
 
 @dataclass(frozen=True)
