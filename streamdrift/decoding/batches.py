@@ -28,7 +28,7 @@ class Picked:
 
 def read_values(picked: Picked, input: Input, record_times: Ints | None = None) -> Decoded:
     """Apply the value rules, and reject the rows that should have a time and have none."""
-    batch, origin, rejected = _to_batch(picked.columns, input), picked.origin, picked.rejected
+    batch, origin, rejected = _to_batch(picked, input), picked.origin, picked.rejected
     if input.timestamp:
         batch = replace(batch, time=read_times(picked.columns[input.timestamp], input))
     elif record_times is not None:
@@ -47,8 +47,8 @@ def read_values(picked: Picked, input: Input, record_times: Ints | None = None) 
     return Decoded(picked.records, batch, origin, rejected, picked.skipped)
 
 
-def _to_batch(columns: Mapping[str, Column], input: Input) -> Batch:
-    rows = len(columns[input.features[0]])
+def _to_batch(picked: Picked, input: Input) -> Batch:
+    columns, rows = picked.columns, len(picked.origin)
     paths = input.numeric + input.outputs
     numbers = np.empty((len(paths), rows))
     flags = [

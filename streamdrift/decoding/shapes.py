@@ -7,7 +7,7 @@ were parsed some other way are dicts, and the two kinds may be mixed.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import reduce
 from itertools import repeat
@@ -20,12 +20,32 @@ from msgspec.structs import astuple
 from streamdrift.decoding.json_text import PARSE_ERRORS, with_nulls
 from streamdrift.decoding.paths import as_index, first_step
 
-Columns = dict[str, list[Any]]
+Columns = Mapping[str, list[Any]]
 
 # A struct finds a key by scanning its slots, from where it found the last. Past this many, that
 # beats a dict's hashing only if the keys come in the slots' order and few are unknown.
 _FEW_KEYS = 64
 _NO_SLOT_NAME = re.compile(r'["\\\x00-\x1f]')
+
+
+class _OnDemand(Columns):
+    """Columns that are cut from the rows when they are asked for, and are not kept.
+
+    The values are then freed in the order in which they were made. Freed column by column, they
+    leave Python's free lists shuffled, and the next parse takes a quarter longer.
+    """
+
+    def __init__(self, names: Collection[str], cut: Callable[[str], list[Any]]) -> None:
+        self._names, self._cut = names, cut
+
+    def __getitem__(self, name: str) -> list[Any]:
+        return self._cut(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
 
 
 class Shape:
@@ -44,14 +64,14 @@ class Shape:
 
         wanted = dict.fromkeys([*steps, *self._steps])
         keys = dict.fromkeys([*filter(wanted.__contains__, example), *wanted])
-        self._slots = {key: f"slot{at}" for at, key in enumerate(keys)}
+        self._slots = {key: at for at, key in enumerate(keys)}
         is_ordered = example and len(example.keys() - keys) <= _FEW_KEYS
         self.row_type: Any = dict
         if (is_ordered or len(keys) <= _FEW_KEYS) and not any(map(_NO_SLOT_NAME.search, keys)):
             self.row_type = msgspec.defstruct(
                 "Row",
-                [(slot, self._type_of(key), None) for key, slot in self._slots.items()],
-                rename={slot: key for key, slot in self._slots.items()},
+                [(f"slot{at}", self._type_of(key), None) for key, at in self._slots.items()],
+                rename={f"slot{at}": key for key, at in self._slots.items()},
                 gc=False,
             )
         self.keys = list(keys)
@@ -84,7 +104,7 @@ class Shape:
             return {key: list(map(dict.get, nodes, repeat(key))) for key in self._slots}
         fields = dict.fromkeys(self._slots, [None] * len(nodes))
         if kinds & {self.row_type, dict}:
-            fields = self._transposed(_joined(map(self._values, nodes)))
+            fields |= self._transposed(_joined(map(self._values, nodes)))
         if list in kinds and self._indexes:
             lists = nodes if kinds == {list} else [n if type(n) is list else [] for n in nodes]
             for step, items in _items(lists, self._indexes).items():
@@ -94,11 +114,13 @@ class Shape:
     def follow(self, fields: Columns) -> Columns:
         """Return the values of each path, given the `fields` of this level."""
         nested = {step: child.columns(fields[step]) for step, child in self._children.items()}
-        columns = {}
-        for path, (step, rest) in self._steps.items():
-            column = nested[step][rest] if rest else fields[step]
-            columns[path] = column if path == step else _coalesce(fields[path], column)
-        return columns
+
+        def column(path: str) -> list[Any]:
+            step, rest = self._steps[path]
+            found = nested[step][rest] if rest else fields[step]
+            return found if path == step else _coalesce(fields[path], found)
+
+        return _OnDemand(self._steps, column)
 
     def columns(self, nodes: list[Any]) -> Columns:
         """Return each path's value in each node, with None where there is none."""
@@ -115,7 +137,7 @@ class Shape:
         return astuple(node) if type(node) is self.row_type else repeat(None, len(self._slots))
 
     def _transposed(self, values: list[Any]) -> Columns:
-        return {key: values[at :: len(self._slots)] for at, key in enumerate(self._slots)}
+        return _OnDemand(self._slots, lambda key: values[self._slots[key] :: len(self._slots)])
 
 
 def gather(parts: list[Columns], rows: list[int]) -> Columns:
