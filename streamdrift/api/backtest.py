@@ -72,13 +72,7 @@ class Backtest:
         return self._table.frame()
 
     def to_pandas(self) -> "pandas.DataFrame":
-        import pandas
-
-        # By way of numpy, since polars' own conversion needs pyarrow.
-        frame = pandas.DataFrame({each.name: each.to_numpy() for each in self.to_polars()})
-        for column in ("start", "end"):
-            frame[column] = frame[column].dt.tz_localize("UTC")
-        return frame
+        return self.to_polars().to_pandas()
 
     def export(self, path: str | Path) -> None:
         """Write the table to a `.csv` or `.parquet` file."""

@@ -34,8 +34,6 @@ def cli() -> None:
 def main() -> None:
     # Matrices here are small, so further BLAS threads would only spin. numpy reads this on import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # polars would otherwise hold several row groups of a Parquet file for each core.
-    os.environ.setdefault("POLARS_ROW_GROUP_PREFETCH_SIZE", "1")
     gc.set_threshold(50_000)  # Imports and batches make many objects, and few cycles.
     try:
         cli(prog_name="streamdrift")

@@ -46,6 +46,8 @@ def _plain(column: list[Any]) -> Labels | None:
 
 
 def _texts(column: Column) -> tuple[pl.Series, Flags | None]:
+    if isinstance(column, pl.Series) and column.dtype == pl.Enum:
+        return column, None
     texts, invalid = None, None
     for places, series in typed_parts(column):
         text = as_text(series.set(~series.is_finite(), None) if series.dtype.is_float() else series)

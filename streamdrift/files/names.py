@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 from streamdrift.decoding.errors import quote
-from streamdrift.decoding.paths import first_step
+from streamdrift.decoding.paths import first_step, top_keys
 from streamdrift.errors import InputError
 
 
@@ -18,7 +18,7 @@ def fold(name: str) -> str:
 def match_columns(paths: Sequence[str], names: Sequence[str], source: str) -> dict[str, int]:
     """Return the place of the column for each path, or for its first step, that has one."""
     exact, loose = defaultdict(list), defaultdict(list)
-    keys = {key for path in paths for key in (path, first_step(path)[0])}
+    keys = top_keys(paths)
     for at, name in enumerate(names):
         exact[name].append(at)
         if name not in keys:

@@ -1,7 +1,7 @@
 """Reading files and frames as batches."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -20,7 +20,7 @@ from streamdrift.files.fields import FieldWatch
 from streamdrift.files.names import no_column
 from streamdrift.files.sources import format_of, list_files, open_bytes
 from streamdrift.files.spelling import Spelling
-from streamdrift.files.tables import Table, frame_tables, parquet_tables, scan_parquet
+from streamdrift.files.tables import Table, frame_tables
 from streamdrift.records.batch import Decoded
 
 Chunk = Table | Messages
@@ -53,9 +53,12 @@ def read_chunks(
     spelling = Spelling(input, timestamps)
     as_text = {*input.categorical, input.segment_by, input.timestamp}
     floats = [] if input.decimal == "," else [p for p in input.paths if p not in as_text]
+    labels = (
+        () if everything else {*input.paths} - {*input.numeric, *input.outputs, input.timestamp}
+    )
     decoder = Decoder(input.model_copy(update={"registry": {}}))
 
-    for chunks in open_sources(sources, input.paths, floats, everything=everything):
+    for chunks in open_sources(sources, input.paths, floats, labels, everything=everything):
         fields = FieldWatch(input, required)
         for number, chunk in enumerate(chunks):
             if isinstance(chunk, Table):
@@ -70,16 +73,23 @@ def read_chunks(
 
 
 def open_sources(
-    sources: Any, paths: Sequence[str], floats: Sequence[str] = (), *, everything: bool = False
+    sources: Any,
+    paths: Sequence[str],
+    floats: Sequence[str] = (),
+    labels: Collection[str] = (),
+    *,
+    everything: bool = False,
 ) -> Iterator[Iterator[Chunk]]:
-    """Yield the chunks of each file in turn."""
+    """Yield the chunks of each file in turn. `floats` and `labels` only make reading faster."""
     files = _files(sources)
     if files is None:
         yield frame_tables(sources, paths, everything=everything)
     for path in files or ():
         match format_of(path):
             case "parquet":
-                yield parquet_tables(path, paths, everything=everything)
+                from streamdrift.files.parquet import parquet_tables  # pyarrow takes 40 MB.
+
+                yield parquet_tables(path, paths, labels, everything=everything)
             case "csv":
                 yield csv_tables(path, paths, floats, everything=everything)
             case "json":
@@ -116,14 +126,16 @@ def estimate_rows(sources: Any) -> int | None:
         some = files[:: max(len(files) // 8, 1)]
         size = sum(path.stat().st_size for path in files)
         return round(sum(map(_rows_in, some)) * size / sum(path.stat().st_size for path in some))
-    except (InputError, pl.exceptions.PolarsError, OSError, ZeroDivisionError):
+    except (InputError, OSError, ZeroDivisionError):
         return None  # Reading will say what is wrong.
 
 
 def _rows_in(path: Path) -> float:
     kind = format_of(path)
     if kind == "parquet":
-        return float(scan_parquet(path).select(pl.len()).collect().item())
+        from streamdrift.files.parquet import count_rows
+
+        return count_rows(path)
     with open_bytes(path) as file:
         lines = file.read(1 << 21).count(b"\n") - (kind == "csv")
         on_disk = getattr(file, "fileobj", file).tell()

@@ -1,10 +1,8 @@
-"""Tables, and the two sources whose columns are typed: Parquet files and data frames."""
+"""Tables, and data frames as a source of them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
@@ -92,51 +90,26 @@ def choose_columns(
     return dict(sorted(chosen.items()))
 
 
-def parquet_tables(path: Path, paths: Sequence[str], *, everything: bool) -> Iterator[Table]:
-    try:
-        scan = scan_parquet(path)
-        # A partitioned data set keeps some columns in its folders' names, as in region=north/.
-        stored = scan.collect_schema()
-        folders = dict(part.split("=", 1) for part in path.parent.parts if "=" in part)
-        scan = scan.with_columns(
-            pl.lit(
-                None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text), pl.String
-            ).alias(name)
-            for name, text in folders.items()
-            if name not in stored
-        )
-        yield from _polars_tables(scan, str(path), paths, everything)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
-        raise InputError(
-            f"{path} cannot be read as Parquet: it is cut short, damaged or compressed again. "
-            "Copy or export it anew."
-        ) from None
-
-
-def scan_parquet(path: Path) -> pl.LazyFrame:
-    return pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
-
-
 def frame_tables(frame: Any, paths: Sequence[str], *, everything: bool) -> Iterator[Table]:
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
-        return _polars_tables(frame, FRAME, paths, everything)
+        return _polars_tables(frame, paths, everything)
     if not hasattr(frame, "iloc") or frame.ndim != 2:
         kind = type(frame).__name__
         raise InputError(f"The data is of type {kind}. Give paths, or a pandas or polars frame.")
     return _pandas_tables(frame, paths, everything)
 
 
-def _chunk_rows(columns: int) -> int:
+def chunk_rows(columns: int) -> int:
     return min(1 << 16, _VALUES_PER_CHUNK // max(columns, 1))
 
 
 def _polars_tables(
-    data: pl.DataFrame | pl.LazyFrame, source: str, paths: Sequence[str], everything: bool
+    data: pl.DataFrame | pl.LazyFrame, paths: Sequence[str], everything: bool
 ) -> Iterator[Table]:
     names = data.collect_schema().names()
-    chosen = choose_columns(names, paths, source, everything=everything)
+    chosen = choose_columns(names, paths, FRAME, everything=everything)
     data = data.select(pl.nth(at).alias(name) for at, name in chosen.items())
-    size = _chunk_rows(max(len(chosen), len(paths)))
+    size = chunk_rows(max(len(chosen), len(paths)))
     frames: Iterator[pl.DataFrame] = (
         data.collect_batches(chunk_size=size)
         if isinstance(data, pl.LazyFrame)
@@ -144,10 +117,10 @@ def _polars_tables(
     )
     done = 0
     for frame in frames:
-        yield Table(frame, source, names, range(done + 1, done + 1 + len(frame)))
+        yield Table(frame, FRAME, names, range(done + 1, done + 1 + len(frame)))
         done += len(frame)
     if not done:
-        yield Table(pl.DataFrame(schema=data.collect_schema()), source, names, [])
+        yield Table(pl.DataFrame(schema=data.collect_schema()), FRAME, names, [])
 
 
 def _pandas_tables(data: Any, paths: Sequence[str], everything: bool) -> Iterator[Table]:
@@ -155,7 +128,7 @@ def _pandas_tables(data: Any, paths: Sequence[str], everything: bool) -> Iterato
         data = data.reset_index(levels)
     names = list(map(str, data.columns))
     chosen = choose_columns(names, paths, FRAME, everything=everything)
-    size = _chunk_rows(max(len(chosen), len(paths)))
+    size = chunk_rows(max(len(chosen), len(paths)))
     for start in range(0, max(len(data), 1), size):
         part = data.iloc[start : start + size]
         frame = pl.DataFrame({name: _from_pandas(part.iloc[:, at]) for at, name in chosen.items()})
@@ -163,7 +136,7 @@ def _pandas_tables(data: Any, paths: Sequence[str], everything: bool) -> Iterato
 
 
 def _from_pandas(series: Any) -> pl.Series:
-    """Convert a column without pyarrow, which polars' own conversion needs."""
+    """Convert a column. polars' own conversion refuses one of mixed types."""
     if getattr(series.dtype, "tz", None):
         series = series.dt.tz_convert(None)
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "mM":

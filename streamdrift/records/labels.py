@@ -19,11 +19,13 @@ class Labels:
 
     @classmethod
     def of(cls, texts: Sequence[str | None] | pl.Series) -> Self:
-        """Take each row's text."""
+        """Take each row's text, from a list or from a series of strings or enums."""
         if not isinstance(texts, pl.Series):
             return cls(texts, np.arange(len(texts)))
-        distinct = texts.unique().drop_nulls()
-        codes = texts.cast(pl.Enum(distinct)).to_physical()
+        kind = texts.dtype
+        if not isinstance(kind, pl.Enum):
+            texts = texts.cast(kind := pl.Enum(texts.unique().drop_nulls()))
+        distinct, codes = kind.categories, texts.to_physical()
         if codes.has_nulls():
             codes = codes.fill_null(len(distinct))
         return cls([*distinct.to_list(), None], codes.to_numpy().astype(np.int32))

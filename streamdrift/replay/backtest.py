@@ -50,8 +50,10 @@ class Replay:
 
     def __iter__(self) -> Iterator[Result | Alert]:
         with TemporaryFile() as file:
-            replay = self._topic if self._source.data is None else self._files
-            yield from replay(FileShelf(file))
+            if self._source.data is None:
+                yield from self._topic(FileShelf(file))
+            else:  # In memory, a partial's few waiting rows would pin the chunk that they are from.
+                yield from self._files(FileShelf(file, in_memory=0))
         if not self.accounting.used:
             raise no_rows(self._source, next(iter(self.reasons), None))
 

@@ -6,24 +6,23 @@ from typing import IO
 
 from streamdrift.engine import Partial, read_message
 
-_IN_MEMORY = 32
-
 
 class FileShelf:
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], in_memory: int = 32) -> None:
         self._file = file
+        self._in_memory = in_memory
         self._addresses = count()
         self._held: dict[int, Partial] = {}
         self._spilled: dict[int, tuple[int, int]] = {}
 
     def put(self, partial: Partial) -> int:
         """Keep a partial, and return its address."""
-        if len(self._held) >= _IN_MEMORY:
+        address = next(self._addresses)
+        self._held[address] = partial
+        if len(self._held) > self._in_memory:
             oldest = next(iter(self._held))
             start = self._file.seek(0, io.SEEK_END)
             self._spilled[oldest] = start, self._file.write(self._held.pop(oldest).to_bytes())
-        address = next(self._addresses)
-        self._held[address] = partial
         return address
 
     def get(self, address: int) -> Partial:
