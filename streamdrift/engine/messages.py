@@ -8,7 +8,7 @@ from streamdrift.engine.tally import Tally
 from streamdrift.errors import StreamdriftError
 from streamdrift.records.packing import pack, unpack
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Of these messages and of both tasks' snapshots."""
 
 
@@ -69,8 +69,8 @@ def read_message(data: bytes) -> Message:
 
 
 def check_version(version: int, what: str) -> None:
-    if version != FORMAT_VERSION:
+    if version > FORMAT_VERSION:
         raise StreamdriftError(
-            f"{what} has format {version}, and this streamdrift reads format {FORMAT_VERSION}. "
+            f"{what} has format {version}, and this streamdrift reads up to {FORMAT_VERSION}. "
             "Upgrade streamdrift on this worker."
         )

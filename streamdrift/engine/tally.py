@@ -6,7 +6,6 @@ there are enough of them, and a partition's thin share of a window travels as it
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 
 from streamdrift.records.batch import Batch
 from streamdrift.records.labels import Labels
-from streamdrift.records.packing import pack, unpack
+from streamdrift.records.packing import narrowed, pack, unpack
 from streamdrift.reference import Reference
 from streamdrift.sketches import Summary
 
@@ -92,8 +91,9 @@ class Tally:
             arrays["summary"] = np.frombuffer(self.summary.to_bytes(), np.uint8)
         if self.waiting:
             batch = Batch.concat(self.waiting)
-            texts = [*batch.categorical, *([] if batch.segment is None else [batch.segment])]
-            header["texts"] = list(chain.from_iterable(texts))
+            if labels := [*batch.categorical, *([] if batch.segment is None else [batch.segment])]:
+                joined = Labels.concat(labels)
+                header["texts"], arrays["codes"] = joined.texts, narrowed(joined.codes)
             header["segmented"] = batch.segment is not None
             columns = {name: getattr(batch, name) for name in _ARRAYS}
             arrays |= {name: column for name, column in columns.items() if column is not None}
@@ -107,10 +107,12 @@ class Tally:
         if "summary" in arrays:
             tally.summary = Summary.from_bytes(arrays.pop("summary").data)
         if arrays:
-            joined, rows = header["texts"], arrays["numeric"].shape[1]
-            texts = [Labels.of(joined[at : at + rows]) for at in range(0, len(joined), rows)]
-            segment = texts.pop() if header["segmented"] else None
-            tally.waiting = [Batch(categorical=tuple(texts), segment=segment, **arrays)]
+            texts, rows = header.get("texts", []), arrays["numeric"].shape[1]
+            # Format 1 spelled out each row's text.
+            joined = Labels(texts, arrays.pop("codes")) if "codes" in arrays else Labels.of(texts)
+            labels = [joined[at : at + rows] for at in range(0, len(joined), rows)]
+            segment = labels.pop() if header["segmented"] else None
+            tally.waiting = [Batch(categorical=tuple(labels), segment=segment, **arrays)]
         return tally
 
     def _fold(self, reference: Reference, over: _Limit) -> None:

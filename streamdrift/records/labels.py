@@ -1,8 +1,9 @@
 """A column of categories, held as codes so that no later step hashes a text for each row."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, chain
+from itertools import chain, count
 from typing import Any, Self
 
 import numpy as np
@@ -32,11 +33,13 @@ class Labels:
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
-        starts = accumulate((len(part.texts) for part in parts), initial=0)
-        return cls(
-            list(chain.from_iterable(part.texts for part in parts)),
-            np.concatenate([part.codes + at for part, at in zip(parts, starts, strict=False)]),
-        )
+        """Join columns, keeping each text once."""
+        distinct: defaultdict[str | None, int] = defaultdict(count().__next__)
+        texts = chain.from_iterable(part.texts for part in parts)
+        recoded = np.fromiter(map(distinct.__getitem__, texts), np.int32)
+        starts = np.cumsum([0, *(len(part.texts) for part in parts[:-1])])
+        codes = np.concatenate([part.codes for part in parts])
+        return cls(list(distinct), recoded.take(codes + starts.repeat(list(map(len, parts)))))
 
     def __len__(self) -> int:
         return len(self.codes)

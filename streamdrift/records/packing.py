@@ -17,6 +17,11 @@ _LENGTH = struct.Struct("<Q")
 _ALIGNMENT = 8
 
 
+def narrowed(counts: NDArray[Any]) -> NDArray[Any]:
+    """Return whole numbers from 0 up in as few bytes as hold them."""
+    return counts.astype(np.min_scalar_type(counts.max(initial=0)))
+
+
 def pack(header: object, arrays: Arrays) -> bytes:
     layout = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
     head = to_json([header, layout])

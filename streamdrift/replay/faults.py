@@ -127,7 +127,7 @@ class Injector:
         for feature, amount in self._amounts.items():
             if feature >= self._numeric:
                 column = categorical[feature - self._numeric]
-                codes = column.codes.copy()
+                codes = column.codes.astype(np.intp)
                 codes[struck] = codes[donors] if self.fault.kind == "shuffle" else len(column.texts)
                 text = None if amount is None else str(amount)
                 categorical[feature - self._numeric] = Labels([*column.texts, text], codes)

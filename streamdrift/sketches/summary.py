@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamdrift.records.batch import Floats, Ints
-from streamdrift.records.packing import pack, unpack
+from streamdrift.records.packing import narrowed, pack, unpack
 from streamdrift.sketches.bins import BINS
 from streamdrift.sketches.numbers import NUMERIC_BINS
 from streamdrift.sketches.sample import Sample, Sighting, first_sightings
@@ -76,12 +75,12 @@ class Summary:
         filled = counts > 0
         arrays = {name: getattr(self, name) for name in _ADDED} | {
             "filled": np.packbits(filled, axis=-1),
-            "counts": _narrow(counts[filled]),
+            "counts": narrowed(counts[filled]),
             "sums": self.sums[filled[0, : len(self.sums), :NUMERIC_BINS]],
             "keys": self.sample.keys,
-            "weights": _narrow(self.sample.weights),
+            "weights": narrowed(self.sample.weights),
             "bins": self.sample.bins,
-            "buckets": _narrow(self.sample.buckets),
+            "buckets": narrowed(self.sample.buckets),
         }
         if self.sample.concept is not None:
             arrays["concept"] = self.sample.concept
@@ -111,7 +110,3 @@ class Summary:
             sums=sums,
             **{name: arrays[name] for name in _ADDED},
         )
-
-
-def _narrow(counts: Ints) -> NDArray[Any]:
-    return counts.astype(np.min_scalar_type(counts.max(initial=0)))
