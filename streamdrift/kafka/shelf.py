@@ -19,6 +19,7 @@ _READ_AHEAD = 1_000
 _READ_BACK = {
     "max.partition.fetch.bytes": 128 << 10,
     "queued.min.messages": 1,
+    "fetch.queue.backoff.ms": 1,
     "fetch.wait.max.ms": 5,
     "fetch.min.bytes": 1,
 }

@@ -21,7 +21,6 @@ from streamdrift.worker.terms import ensure_term, next_term
 
 # Records gather for this long, since each partition's share of a batch has a fixed cost.
 _GATHER = 0.2
-_SURVEY_EVERY = 0.5
 
 # Checkpoints are further apart when they are costly or large.
 _MIN_PAUSE, _MAX_PAUSE = 5.0, 60.0
@@ -42,7 +41,7 @@ class Duties:
         self._elected = False
         self._partials_lost: Term | None = None
         self._checkpoint_at = time.monotonic() + _MIN_PAUSE
-        self._surveyed_at = self._polled_at = 0.0
+        self._polled_at = 0.0
         # This group only picks the evaluator: whoever is given partition 0.
         group = f"{self._store.group}.evaluate"
         self._election = Member(cluster, group, monitor.topic("partials"), self, monitor.kafka)
@@ -182,9 +181,6 @@ class Duties:
     def _survey(self) -> None:
         status, intake = self._status, self.intake
         status.ready = True
-        if time.monotonic() - self._surveyed_at < _SURVEY_EVERY:
-            return
-        self._surveyed_at = time.monotonic()
         evaluator = self.evaluation and self.evaluation.evaluator
         status.partitions = intake.survey() if intake else {}
         status.evaluating = evaluator is not None

@@ -247,7 +247,8 @@ class Intake:
 def far_ahead(partitions: dict[int, PartitionStatus], distance: int) -> set[int]:
     """Return the partitions that are over `distance` in event time past one with a backlog."""
     marks = {n: each.watermark for n, each in partitions.items() if each.watermark is not None}
-    behind = [mark for n, mark in marks.items() if (partitions[n].lag or 0) > _BACKLOG]
+    # One that has closed no window may be anywhere. A client can starve it for a whole backlog.
+    behind = [marks.get(n, BEFORE_ALL) for n, p in partitions.items() if (p.lag or 0) > _BACKLOG]
     return {n for n, mark in marks.items() if behind and mark > min(behind) + distance}
 
 

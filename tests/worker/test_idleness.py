@@ -81,3 +81,4 @@ def test_only_a_backlog_holds_other_partitions_back():
     assert paused((50_000, 0), (50_000, 100), (50_000, 101), (0, 900)) == {2, 3}
     assert paused((3, 0), (50_000, 900)) == set()
     assert paused((None, None), (50_000, 900)) == set()
+    assert paused((50_000, None), (50_000, None), (50_000, 900)) == {2}
