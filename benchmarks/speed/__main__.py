@@ -107,11 +107,12 @@ class Benchmark(ExitStack):
             row(title, rows, 10 * many.cpu / few.cpu, few.peak, many.peak)
 
     def scale_out(self):
-        with self.stage(Workload(rows=4_000_000, partitions=8)) as stage:
+        with self.stage(Workload(rows=8_000_000, partitions=8)) as stage:
             figures = capacity.scale_out(stage, self.runs)
-        header("Workers", "Events a second", "÷ one worker's", "Workers' cores", "Broker's cores")
-        for count, (rate, workers, broker) in enumerate(figures, 1):
-            row(str(count), rate, rate / figures[0][0], workers, broker)
+        cores = "Workers' cores", "Broker's cores", "Idle cores"
+        header("Workers", "Events a second", "÷ one worker's", "CPU, µs a row", *cores)
+        for count, (rate, workers, *others) in enumerate(figures, 1):
+            row(str(count), rate, rate / figures[0][0], 1e6 * workers / rate, workers, *others)
 
     def evaluate(self):
         header("Evaluate stage", "Partial, kB", "ms a window", "ms a partial", "Events a second")

@@ -4,6 +4,7 @@ import statistics
 import time
 from tempfile import TemporaryFile
 
+import numpy as np
 import psutil
 
 from benchmarks.speed.streams import Workers
@@ -15,9 +16,12 @@ from streamdrift.records.events import Result, to_json
 from streamdrift.reference import Reference
 from streamdrift.replay.shelf import FileShelf
 
+# Workers are timed until they have read this much, so that none has run out of its partitions.
+TIMED_SHARE = 0.75
+
 
 def scale_out(stage, runs):
-    """Return, for one worker and for two, events a second and the cores that each part used."""
+    """Return, for one worker and for two, events a second and where the cores' time went."""
     rounds = [[_rate(stage, count) for count in (1, 2)] for _ in range(runs)]
     return [
         [statistics.median(figure) for figure in zip(*each, strict=True)]
@@ -30,19 +34,20 @@ def _rate(stage, count):
     with Workers(stage, count) as workers:
         for process in workers.processes:
             process.mark()
-        before, busy = [process.ask_mark() for process in workers.processes], _busy(stage)
-        workers.finish()
-        after, done = [process.ask_mark() for process in workers.processes], _busy(stage)
-    wall = after[0].wall - before[0].wall
-    events = sum(mark.rows for mark in after) - sum(mark.rows for mark in before)
-    cpu = sum(mark.cpu for mark in after) - sum(mark.cpu for mark in before)
-    return events / wall, cpu / wall, (done - busy) / wall
+        before = after = _reading(stage, workers)
+        while after[1] < TIMED_SHARE * stage.workload.rows:
+            time.sleep(0.25)
+            after = _reading(stage, workers)
+    wall, *changes = np.subtract(after, before)
+    return [change / wall for change in changes]
 
 
-def _busy(stage):
-    """Return the broker's CPU seconds, if it is the benchmark's own."""
-    process = getattr(stage.kafka, "process", None)
-    return sum(psutil.Process(process.pid).cpu_times()[:2]) if process else float("nan")
+def _reading(stage, workers):
+    """Return the clock, the events read, and CPU seconds: the workers', the broker's and idle."""
+    rows, cpu, _, _ = np.sum([process.ask_mark() for process in workers.processes], axis=0)
+    own = getattr(stage.kafka, "process", None)  # Another's broker cannot be measured.
+    broker = sum(psutil.Process(own.pid).cpu_times()[:2]) if own else np.nan
+    return time.monotonic(), rows, cpu, broker, psutil.cpu_times().idle
 
 
 def evaluate_cost(stage, partitions, runs):

@@ -32,9 +32,7 @@ def cli() -> None:
 
 
 def main() -> None:
-    # Matrices here are small, so further BLAS threads would only spin. numpy reads this on import.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(50_000)  # Imports and batches make many objects, and few cycles.
+    _tune_process()
     try:
         cli(prog_name="streamdrift")
     except StreamdriftError as error:
@@ -42,3 +40,12 @@ def main() -> None:
         for note in getattr(error, "__notes__", ()):
             say(note)
         sys.exit(error.exit_status)
+
+
+def _tune_process() -> None:
+    """Make the choices that are a program's to make, before the libraries that read them load."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # On small matrices, more would only spin.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Its own keeps 30 MB more.
+    gc.set_threshold(50_000)  # Imports and batches make many objects, and few cycles.
+    # Once glibc has freed a block this large, it reuses smaller ones instead of mapping them anew.
+    bytes(16 << 20)

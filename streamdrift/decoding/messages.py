@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import repeat
 from operator import itemgetter
 from typing import Any
 
@@ -69,7 +70,7 @@ class MessageReader:
         if hasattr(reader, "columns"):
             columns: Columns = reader.columns(bodies, shape.keys)
             return columns
-        return shape.fields([_record(reader, body) for body in bodies])
+        return shape.spread(map(_record, repeat(reader), bodies))
 
 
 def _record(reader: Reader, body: bytes) -> dict[str, Any]:

@@ -101,7 +101,7 @@ class Shape:
             return self._transposed(_joined(map(astuple, nodes)))
         kinds = set(map(type, nodes))
         if kinds == {dict}:
-            return {key: list(map(dict.get, nodes, repeat(key))) for key in self._slots}
+            return self.spread(nodes)
         fields = dict.fromkeys(self._slots, [None] * len(nodes))
         if kinds & {self.row_type, dict}:
             fields |= self._transposed(_joined(map(self._values, nodes)))
@@ -110,6 +110,10 @@ class Shape:
             for step, items in _items(lists, self._indexes).items():
                 fields[step] = _coalesce(fields[step], items)
         return fields
+
+    def spread(self, rows: Iterable[dict[str, Any]]) -> Columns:
+        """Return the `fields` of dicts, each of which can be freed before the next is made."""
+        return self._transposed(_joined(map(row.get, self._slots) for row in rows))
 
     def follow(self, fields: Columns) -> Columns:
         """Return the values of each path, given the `fields` of this level."""
