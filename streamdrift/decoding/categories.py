@@ -18,6 +18,7 @@ from streamdrift.records.labels import Labels
 
 MAX_CATEGORY_LENGTH = 256
 
+_TEXT = {str, NoneType}
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 
 
@@ -37,12 +38,11 @@ def _plain(column: list[Any]) -> Labels | None:
         codes = itemgetter(*column)(seen) if len(column) > 1 else [seen[one] for one in column]
     except TypeError:  # A list or an object.
         return None
-    if set(map(type, seen)) <= {str, NoneType}:
-        return Labels(list(seen), packed(codes, "i"))
     # As keys, 1, 1.0 and True are the same, so only the whole column shows which of them it holds.
-    if set(map(type, column)) - {str, NoneType} in ({int}, {bool}):
-        return Labels([None if key is None else str(key) for key in seen], packed(codes, "i"))
-    return None
+    if set(map(type, seen)) - _TEXT and set(map(type, column)) - _TEXT not in ({int}, {bool}):
+        return None
+    array = np.frombuffer(bytes(codes), np.uint8) if len(seen) <= 256 else packed(codes, "i")
+    return Labels([None if key is None else str(key) for key in seen], array)
 
 
 def _texts(column: Column) -> tuple[pl.Series, Flags | None]:
