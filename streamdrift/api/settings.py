@@ -5,6 +5,7 @@ from typing import Any
 import yaml
 
 from streamdrift.config import Monitor, parse_monitor
+from streamdrift.config.base import escape
 from streamdrift.detectors.wording import listing
 from streamdrift.files.proposal import propose
 from streamdrift.report import wording
@@ -41,11 +42,4 @@ def describe(monitor: Monitor) -> str:
 
 
 def _literal(block: dict[str, Any]) -> dict[str, Any]:
-    """Keep a `${` in a column's name from being read as a variable."""
-
-    def escape(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return list(map(escape, value))
-        return value.replace("${", "$${") if isinstance(value, str) else value
-
     return {key: escape(value) for key, value in block.items()}

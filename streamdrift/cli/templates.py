@@ -6,13 +6,11 @@ from itertools import groupby
 
 import yaml
 
+from streamdrift.config.base import escape, is_secret
 from streamdrift.files.proposal import Proposal
-from streamdrift.files.proposal.windows import ENOUGH_WINDOWS
 from streamdrift.records.text import printable
+from streamdrift.reference.periods import ENOUGH_WINDOWS
 
-_SECRET_KEY = re.compile(
-    r"password|secret|token|user\.info|key\.pem|oauthbearer\.config|passphrase"
-)
 _LOGIN = re.compile(r"(?<=://)[^/,]*@")
 _PLAIN = re.compile(r"(?!(null|true|false|yes|no|on|off)$)[a-z_$][\w.${}:/-]*(?<!:)", re.I)
 _ITEM = re.compile(r"(.*)\[(\d+)\]")
@@ -91,7 +89,7 @@ def _properties(
     properties: Mapping[str, str], prefix: str, indent: str, variables: list[str]
 ) -> Iterator[str]:
     for key, value in properties.items():
-        if (_SECRET_KEY.search(key) or _LOGIN.search(value)) and "${" not in value:
+        if (is_secret(key) or _LOGIN.search(value)) and "${" not in value:
             variables.append(re.sub(r"\W", "_", f"{prefix}_{key}").upper())
             value = f"${{{variables[-1]}}}"
         yield f"{indent}{_scalar(key)}: {_scalar(value)}"
@@ -112,7 +110,7 @@ def _with_ranges(paths: Sequence[str]) -> Iterator[str]:
 
 
 def _literal(text: str) -> str:
-    return _scalar(text.replace("${", "$${"))
+    return _scalar(escape(text))
 
 
 def _scalar(text: str) -> str:

@@ -27,6 +27,9 @@ DAY = 24 * HOUR
 _UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": MILLISECOND}
 _LONGEST = 3_650 * DAY
 _VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}")
+_SECRET = re.compile(
+    r"pass(word|phrase)|secret|token$|key\.pem|jaas|oauthbearer\.config|user\.info"
+)
 
 
 def parse_duration(text: object) -> int:
@@ -65,9 +68,21 @@ def expand(text: str, where: str) -> str:
     return _VARIABLE.sub(value, text)
 
 
+def escape(value: Any) -> Any:
+    """Keep each `${` in a text, or in a list of them, from being read as a variable."""
+    if isinstance(value, list | tuple):
+        return list(map(escape, value))
+    return value.replace("${", "$${") if isinstance(value, str) else value
+
+
 def resolve(properties: Mapping[str, str], section: str) -> dict[str, str]:
     """Return a client's properties with their variables read. The result holds credentials."""
     return {key: expand(value, f"{section}.{key}") for key, value in properties.items()}
+
+
+def is_secret(key: str) -> bool:
+    """Does this client property hold a credential?"""
+    return bool(_SECRET.search(key))
 
 
 def _property_text(value: object) -> object:

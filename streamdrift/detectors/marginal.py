@@ -11,11 +11,11 @@ from streamdrift.reference.cells import coarsen
 from streamdrift.reference.encoder import Layout
 from streamdrift.sketches.bins import BINS, MISSING, Singles
 from streamdrift.sketches.categories import UNSEEN
+from streamdrift.sketches.numbers import FEW_VALUES
 from streamdrift.sketches.sketch import Sketch
 
 _QUANTILES = 16
 _TAILS = (0.001, 1 / 64)
-_FEW_VALUES = 48
 
 
 class Location:
@@ -119,7 +119,7 @@ def _runs(layout: Layout, counts: Ints) -> Iterator[tuple[int, int, int, bool]]:
             continue
         far, lowest, above = int(np.isfinite(edges).sum()), filled[0], filled[-1] + 1
         runs = {(0, lowest), (above, far + 1)}
-        if len(filled) <= _FEW_VALUES:
+        if len(filled) <= FEW_VALUES:
             runs.update(zip(filled, filled + 1, strict=True))
         else:
             starts = filled[np.unique(quantiles[feature, filled], return_index=True)[1]]

@@ -1,8 +1,6 @@
 """How much a drifting window matters: by its effects where they are known, else by its size."""
 
-from streamdrift.records.measures import Assessment, Performance, Severity
-
-SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
+from streamdrift.records.measures import SEVERITIES, Assessment, Performance, Severity
 
 # The values at which each measure becomes a warning, and critical.
 TARGET_CHANGE = (0.05, 0.25)  # Of the target rate, relative to the rarer class's.

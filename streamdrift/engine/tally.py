@@ -78,7 +78,7 @@ class Tally:
             if tally.span is not None:
                 total._widen(tally.span)
         if summaries := [tally.summary for tally in tallies if tally.summary is not None]:
-            total.summary = Summary.total(summaries) if summaries[1:] else summaries[0]
+            total.summary = Summary.total(summaries)
         return total
 
     def to_bytes(self) -> bytes:

@@ -33,7 +33,7 @@ def parquet_tables(
         def column(key: str) -> pl.Series:
             if key in folders:
                 return pl.repeat(folders[key], len(batch), dtype=pl.String, eager=True)
-            return _enum(batch[key]) if key in coded else pl.Series(batch[key])
+            return _series(batch[key], key in coded)
 
         frame = pl.DataFrame({name: column(names[at]) for at, name in chosen.items()})
         return Table(frame, str(path), names, range(done + 1, done + 1 + len(batch)))
@@ -41,6 +41,7 @@ def parquet_tables(
     with _opened(path, metadata=metadata, read_dictionary=coded) as file:
         size, done = chunk_rows(max(len(chosen), len(paths))), 0
         for batch in file.iter_batches(size, columns=list(own), use_threads=False):
+            batch.validate(full=True)  # polars would take damaged text on trust.
             yield table(batch, done)
             done += len(batch)
         if not done:
@@ -60,7 +61,7 @@ def _opened(path: Path, **options: Any) -> Iterator[Any]:
             yield pq.ParquetFile(source, **options)
     except pa.ArrowNotImplementedError as error:
         raise InputError(f"{path} cannot be read: {error}. Export it without that.") from None
-    except (pa.ArrowException, pl.exceptions.PolarsError, OSError):
+    except (pa.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
         raise InputError(
             f"{path} cannot be read as Parquet: it is cut short, damaged or compressed again. "
             "Copy or export it anew."
@@ -73,8 +74,17 @@ def _folders(path: Path) -> dict[str, str | None]:
     return {k: None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text) for k, text in pairs}
 
 
-def _enum(coded: Any) -> pl.Series:
-    if len(coded.dictionary) > len(coded):  # That of a whole row group of identifiers.
-        return pl.Series(coded.dictionary_decode())
-    texts = pl.Series(coded.dictionary)
-    return texts.cast(pl.Enum(texts)).gather(pl.Series(coded.indices))
+def _series(array: Any, coded: bool) -> pl.Series:
+    """Hand a column to polars, in a type that it has."""
+    if isinstance(array, pa.ExtensionArray):
+        array = array.storage
+    if isinstance(array, pa.TimestampArray):  # polars knows few zones that are plain offsets.
+        array = array.view(pa.timestamp(array.type.unit, array.type.tz and "UTC"))
+    if isinstance(array, pa.Decimal256Array):
+        array = array.cast(pa.string())
+    if not (coded and isinstance(array, pa.DictionaryArray)):
+        return pl.Series(array)
+    if len(array.dictionary) > len(array):  # That of a whole row group of identifiers.
+        return pl.Series(array.dictionary_decode())
+    texts = pl.Series(array.dictionary)
+    return texts.cast(pl.Enum(texts)).gather(pl.Series(array.indices))

@@ -4,12 +4,11 @@ import os
 import re
 from collections.abc import Mapping
 
-from streamdrift.config.base import resolve
+from streamdrift.config.base import is_secret, resolve
 from streamdrift.errors import ConfigError
 
 # These would undo a fixed property under another name, or make two of our clients fence each other.
 _DROPPED = ("group.id", "transactional.id", "request.required.acks", "auto.commit.enable")
-_SECRET = re.compile(r"password|passphrase|secret|key\.pem|jaas|oauthbearer\.config|user\.info")
 _FILES = (
     "ssl.ca.location",
     "ssl.certificate.location",
@@ -26,7 +25,7 @@ class KafkaBlock:
         self.servers = _servers(given)
         self.group = given.get("group.id")
         self.passed = {key: value for key, value in given.items() if key not in _DROPPED}
-        self._secrets = [value for key, value in given.items() if value and _SECRET.search(key)]
+        self._secrets = [value for key, value in given.items() if value and is_secret(key)]
 
     def redact(self, text: str) -> str:
         for secret in sorted(self._secrets, key=len, reverse=True):

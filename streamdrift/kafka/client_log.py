@@ -7,8 +7,9 @@ from collections.abc import Callable
 from streamdrift.kafka.failures import tidy
 
 # Warnings that mean nothing here. One block configures every client, so each sees properties meant
-# for another, and a new cluster takes a moment to hand out its first producer id.
-_ROUTINE = ("CONFWARN", "GETPID")
+# for another, and a new cluster takes a moment to hand out its first producer id. A fatal error
+# also reaches the client's owner, which explains it or gets round it.
+_ROUTINE = ("CONFWARN", "GETPID", "FATAL")
 
 # While the brokers are away, each client reports the same failure twenty times a second.
 _REPEAT_AFTER = 30.0

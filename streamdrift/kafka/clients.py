@@ -37,7 +37,10 @@ _CONSUMER_FIXED = {
     "enable.auto.offset.store": False,
     "enable.partition.eof": False,
 }
-_CLASSIC_ONLY = ("session.timeout.ms", "heartbeat.interval.ms", "partition.assignment.strategy")
+# Kafka 4's group protocol takes these from the broker, and refuses a client that sets them. The
+# session is how long a member that was killed keeps its successor waiting.
+_CLASSIC_DEFAULTS = {"session.timeout.ms": 10_000, "heartbeat.interval.ms": 1_000}
+_CLASSIC_FIXED = {"partition.assignment.strategy": "cooperative-sticky"}
 _PRODUCER_FIXED = {"enable.idempotence": True, "acks": "all", "delivery.report.only.error": False}
 
 log = logging.getLogger("streamdrift.kafka")
@@ -64,16 +67,21 @@ class Cluster:
     def of(cls, monitor: Monitor) -> Self:
         return cls(monitor.kafka, monitor.name)
 
+    @property
+    def wants_classic(self) -> bool:
+        """Do the user's properties call for the classic group protocol?"""
+        classic_only = {*_CLASSIC_DEFAULTS, *_CLASSIC_FIXED, "group.protocol.type"}
+        chosen = self._properties
+        return chosen.get("group.protocol") == "classic" or not classic_only.isdisjoint(chosen)
+
     def member(
         self, group: str, defaults: Settings | None = None, fixed: Settings | None = None
     ) -> Consumer:
         """Make a consumer for `subscribe`. Users can replace `defaults`, and not `fixed`."""
         defaults = {**_CONSUMER_DEFAULTS, **(defaults or {})}
         fixed = {**_CONSUMER_FIXED, "group.id": group, **(fixed or {})}
-        if {**defaults, **self._properties, **fixed}.get("group.protocol") == "consumer":
-            for key in _CLASSIC_ONLY:
-                defaults.pop(key, None)
-                fixed.pop(key, None)
+        if {**self._properties, **fixed}.get("group.protocol") != "consumer":
+            defaults, fixed = _CLASSIC_DEFAULTS | defaults, _CLASSIC_FIXED | fixed
         return self._make(Consumer, defaults, fixed)
 
     def reader(self, defaults: Settings | None = None, fixed: Settings | None = None) -> Consumer:

@@ -16,12 +16,6 @@ from streamdrift.kafka.clients import Cluster, Settings, log
 from streamdrift.kafka.columns import without_notices
 from streamdrift.kafka.outages import PROMPT_RECOVERY, is_fatal, is_lasting, reaching
 
-# Kafka 4's protocol joins at once, and takes its timeouts from the broker.
-_MODERN = {"group.protocol": "consumer"}
-_CLASSIC = {"group.protocol": "classic", "partition.assignment.strategy": "cooperative-sticky"}
-_CLASSIC_DEFAULTS = {"session.timeout.ms": 10_000, "heartbeat.interval.ms": 1_000}
-_CLASSIC_ONLY = {*_CLASSIC_DEFAULTS, "partition.assignment.strategy", "group.protocol.type"}
-
 # One partial can free thousands of windows. A member put out meanwhile would only start them again.
 _DEFAULTS = {**PROMPT_RECOVERY, "max.poll.interval.ms": 1_800_000}
 _FIXED = {"enable.partition.eof": True, "auto.offset.reset": "error"}
@@ -44,10 +38,8 @@ class Member:
         group: str,
         topic: str,
         tenant: Tenant,
-        chosen: Mapping[str, str],
         defaults: Settings | None = None,
     ) -> None:
-        """`chosen` are the user's properties, which may call for the classic protocol."""
         self._joined = False
         self.cut_off = False
         """Set when the client has lost every broker."""
@@ -59,7 +51,7 @@ class Member:
         self._defaults = {**_DEFAULTS, **(defaults or {})}
         self._moved: set[int] = set()
         self._errors: list[KafkaError] = []
-        self._modern = chosen.get("group.protocol") != "classic" and not _CLASSIC_ONLY & {*chosen}
+        self._modern = not cluster.wants_classic  # Kafka 4's protocol joins at once.
         self._consumer = self._join()
 
     def close(self) -> None:
@@ -121,10 +113,10 @@ class Member:
     def _join(self) -> Consumer:
         consumer = self._cluster.member(
             self._group,
-            self._defaults | ({} if self._modern else _CLASSIC_DEFAULTS),
+            self._defaults,
             {
                 **_FIXED,
-                **(_MODERN if self._modern else _CLASSIC),
+                "group.protocol": "consumer" if self._modern else "classic",
                 "error_cb": lambda error: self._errors.append(error),
             },
         )

@@ -1,7 +1,7 @@
 """Reading what is on a topic now, from start to end, without joining a consumer group."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from typing import Self, cast
 
@@ -44,7 +44,6 @@ class Scan:
             {"enable.partition.eof": True, "auto.offset.reset": "error"},
         )
         self._unfinished = set(self.partitions)
-        self._paused: set[int] = set()
         try:
             first, end = self.offsets_at(EARLIEST), self.offsets_at(LATEST)
         except StreamdriftError:
@@ -65,20 +64,9 @@ class Scan:
                 raise self._cluster.explain(answer.error, self._doing)
         return {answer.partition: answer.offset for answer in found}
 
-    def pause(self, partitions: Iterable[int]) -> None:
-        changed = self._unfinished.intersection(partitions) - self._paused
-        self._paused |= changed
-        self._consumer.pause([TopicPartition(self._topic, number) for number in changed])
-
-    def resume(self, partitions: Iterable[int]) -> None:
-        changed = self._paused.intersection(partitions)
-        self._paused -= changed
-        self._consumer.resume([TopicPartition(self._topic, number) for number in changed])
-
     def finish(self, partition: int) -> None:
         """Read no more of a partition."""
-        self.pause([partition])
-        self._paused.discard(partition)
+        self._consumer.pause([TopicPartition(self._topic, partition)])
         self._unfinished.discard(partition)
 
     def __iter__(self) -> Iterator[tuple[int, list[Message], bool]]:
@@ -102,8 +90,6 @@ class Scan:
                 yield number, run, finished
 
     def _next_messages(self) -> list[Message]:
-        if self._paused >= self._unfinished:
-            self.resume(self._unfinished)
         deadline = time.monotonic() + _PATIENCE
         while not (messages := take(self._consumer, _BATCH, 0.02)):
             if time.monotonic() > deadline:
@@ -167,14 +153,6 @@ class TopicRange:
                     self._scan.finish(partition)
                     finished = True
             yield partition, columns.values(records), times, finished
-
-    def pause(self, partitions: Iterable[int]) -> None:
-        """Hold partitions back. Records already fetched may still come, and if all that remain
-        are paused, all resume."""
-        self._scan.pause(partitions)
-
-    def resume(self, partitions: Iterable[int]) -> None:
-        self._scan.resume(partitions)
 
     def _skip_to(self, start: int) -> None:
         spans = self._scan.spans

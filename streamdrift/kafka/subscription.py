@@ -33,14 +33,7 @@ class Subscription:
         group = f"{self._cluster.group}.{group}"
         self._doing = f"read the topic {self._topic!r} as the group {group!r}"
         self._consumer = self._cluster.member(
-            group,
-            # The session is how long a forwarder that was killed keeps its successor waiting.
-            {"session.timeout.ms": 10_000, "heartbeat.interval.ms": 1_000},
-            {
-                "enable.partition.eof": True,
-                "auto.offset.reset": "earliest",
-                "partition.assignment.strategy": "cooperative-sticky",
-            },
+            group, fixed={"enable.partition.eof": True, "auto.offset.reset": "earliest"}
         )
         self._reset(active=False)
         self._consumer.subscribe([self._topic], on_assign=self._assigned, on_revoke=self._revoked)

@@ -1,10 +1,12 @@
 """What is measured on one window. A value that cannot be computed is None."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 Status = Literal["ok", "drift", "insufficient_data"]
 Severity = Literal["info", "warning", "critical"]
+
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,7 @@ class Encoder:
     """Each segment's own geometry. The pooled segment has none if the reference lacks it."""
 
     def summarize(self, batch: Batch, reference: str) -> Summary:
-        total = self._summarize(batch[:_SLAB] if len(batch) > _SLAB else batch, reference)
+        total = self._summarize(batch[:_SLAB], reference)
         for start in range(_SLAB, len(batch), _SLAB):
             total += self._summarize(batch[start : start + _SLAB], reference)
         return total

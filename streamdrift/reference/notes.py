@@ -11,11 +11,9 @@ from streamdrift.detectors.wording import listing, percent
 from streamdrift.records.batch import Flags, Floats
 from streamdrift.reference.calibration import Course
 from streamdrift.reference.encoder import Encoder
-from streamdrift.reference.periods import FEWEST_WINDOWS, Periods
+from streamdrift.reference.periods import ENOUGH_WINDOWS, FEWEST_WINDOWS, Periods
 from streamdrift.reference.seasons import PATTERNS
 from streamdrift.sketches.categories import MOST_CATEGORIES
-
-ENOUGH_WINDOWS = 30
 
 _DRIFT_SIZE = 0.2  # Between the first and the last third of the windows, in deviations.
 _DRIFT_EVIDENCE = 4.0  # In standard errors.

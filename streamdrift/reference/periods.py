@@ -9,7 +9,8 @@ from streamdrift.config import Windowing
 from streamdrift.detectors.rule import FEWEST_ROWS
 from streamdrift.records.batch import Floats, Ints
 
-FEWEST_WINDOWS = 8
+# To show at all how windows vary, and to show it well.
+FEWEST_WINDOWS, ENOUGH_WINDOWS = 8, 30
 FOLDS = 10
 
 

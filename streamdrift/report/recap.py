@@ -7,15 +7,12 @@ from typing import NamedTuple
 
 from streamdrift.config import Monitor
 from streamdrift.records.events import Alert, Result, Window
-from streamdrift.records.measures import Finding, Severity, Status
+from streamdrift.records.measures import SEVERITIES, Finding, Severity, Status
 from streamdrift.report import wording
 
 # Windows that drift at this multiple of the false-alarm rate are no chance, even if none is
 # followed by another.
 _BEYOND_CHANCE = 5
-
-
-SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
 
 
 class Gravity(NamedTuple):

@@ -10,10 +10,10 @@ import numpy as np
 
 from streamdrift.detectors.wording import listing
 from streamdrift.records.events import Alert
-from streamdrift.records.measures import Finding, Severity
+from streamdrift.records.measures import SEVERITIES, Finding, Severity
 from streamdrift.records.profile import Portrait
 from streamdrift.report import wording
-from streamdrift.report.recap import SEVERITIES, Gravity, Incident, moved
+from streamdrift.report.recap import Gravity, Incident, moved
 from streamdrift.report.timeline import Point, Timeline
 
 Tone = Literal["calm", "alarm", "watch", "unknown"]

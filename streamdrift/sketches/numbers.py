@@ -17,12 +17,12 @@ from streamdrift.records.batch import Flags, Floats, Ints
 from streamdrift.sketches.bins import BINS, MISSING, Bins
 
 NUMERIC_BINS = 128
+FEW_VALUES = 48  # With no more distinct values than this, each is a point mass.
 LARGEST = 1e100  # Values are clipped to this, so that their squares add up without overflow.
 
 _EDGES = NUMERIC_BINS - 1
 _TAILS = np.array([0.0002, 0.0005, 0.001, 0.002, 0.004])
 _ATOM_SHARE = 1 / 64
-_FEW_VALUES = 48  # With no more distinct values than this, each is a point mass.
 _ROUNDING = 2.0**-22  # Four times the relative error of a float32.
 _BLOCK = 32_768  # Values placed at a time, which keeps the work in the processor's cache.
 _CELL_BITS = 15
@@ -138,7 +138,7 @@ def _cut(ordered: Floats) -> tuple[Floats, Floats]:
     outer += [outer[0] - span / 2, outer[1] + span / 2]
     for quantiles in range(_EDGES, 0, -4):
         is_atom = repeats >= max(len(ordered) * max(_ATOM_SHARE, 2 / quantiles), 2)
-        if len(values) <= min(_FEW_VALUES, len(ordered) // 4):
+        if len(values) <= min(FEW_VALUES, len(ordered) // 4):
             is_atom[:] = True
         levels = np.r_[_TAILS, np.arange(1, quantiles) / quantiles, 1 - _TAILS]
         # Each cut parts the value at a quantile from the next one towards the nearer end.

@@ -1,7 +1,7 @@
 """The Faust app.
 
 Faust runs the services, agents, channels and web views, and confluent-kafka does all Kafka I/O.
-Faust's own transport hands over one message at a time, at twenty times this worker's whole cost.
+Faust's own transport hands over one message at a time, at over twenty times this worker's cost.
 """
 
 import asyncio
@@ -18,10 +18,9 @@ from threadpoolctl import threadpool_limits
 
 from streamdrift.config import Monitor, load_monitor
 from streamdrift.errors import ConfigError, StreamdriftError
-from streamdrift.kafka.clients import log as kafka_log
 from streamdrift.worker import agents, web
 from streamdrift.worker.listening import DEFAULT_PORT, Web, listen
-from streamdrift.worker.logs import Muffler, faust_log, log
+from streamdrift.worker.logs import faust_log, log
 from streamdrift.worker.runner import Runner
 
 _SETTINGS = {
@@ -105,7 +104,6 @@ class App(faust.App):
         self.finalize()
         self.flow_control.resume()  # Channels start suspended, until Faust's own consumer joins.
         threadpool_limits(1)  # BLAS threads spin between calls, and these calls are small.
-        kafka_log.addFilter(Muffler())
         gc.freeze()
         gc.set_threshold(_GC_THRESHOLD)
 

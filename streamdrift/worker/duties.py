@@ -44,7 +44,7 @@ class Duties:
         self._polled_at = 0.0
         # This group only picks the evaluator: whoever is given partition 0.
         group = f"{self._store.group}.evaluate"
-        self._election = Member(cluster, group, monitor.topic("partials"), self, monitor.kafka)
+        self._election = Member(cluster, group, monitor.topic("partials"), self)
 
     def take(self, partitions: list[int]) -> dict[int, int]:
         self._elected |= 0 in partitions

@@ -16,27 +16,15 @@ from streamdrift.kafka.groups import Member
 from streamdrift.kafka.outages import ask_offsets, count_partitions, topic_id
 from streamdrift.reference import Reference
 from streamdrift.windows.watermark import BEFORE_ALL
-from streamdrift.worker import gaps
+from streamdrift.worker import gaps, pacing
 from streamdrift.worker.logs import monitor_log
 from streamdrift.worker.partition import Partition
 from streamdrift.worker.status import PartitionStatus
 from streamdrift.worker.store import Checkpoint, Store, Term
 
-# A batch costs a millisecond whatever its size, and its size bounds the memory that it takes.
-_MAX_RECORDS = 16_000
-_MAX_BYTES = 8 << 20
-_FETCH_BYTES = 8 << 20
-
 _PROBE_EVERY = SECOND
 _HOLD = 2.0
 _STUCK_AFTER = 60 * SECOND
-
-# Windows wait at the evaluator for the slowest partition. A partition is paused when it is so far
-# ahead of one with a backlog that all of them together would overflow the evaluator's cache.
-_WAITING_BYTES = 24 << 20
-_PARTIAL_OVERHEAD = 2_000
-_MIN_LEAD = 8
-_BACKLOG = 1_000
 
 
 class Intake:
@@ -57,14 +45,12 @@ class Intake:
         self._out_of_range: set[int] = set()
         self._ahead: set[int] = set()
         self._paused: set[int] = set()
-        self._limit = 100
-        self._partial_bytes = _PARTIAL_OVERHEAD
+        self._limit = pacing.FIRST_BATCH
+        self._partial_bytes = 0
         self._probed_at = 0
         self._held_until = self._throttled_at = 0.0
-        fetching = _fetching(self._count)
-        self._member = Member(
-            store.cluster, store.group, term.topic, self, self._monitor.kafka, fetching
-        )
+        fetching = pacing.fetching(self._count)
+        self._member = Member(store.cluster, store.group, term.topic, self, fetching)
 
     def close(self) -> None:
         """Leave the group. Work since the last `checkpoint` will be done again."""
@@ -107,9 +93,8 @@ class Intake:
             elif number in current and code == KafkaError._AUTO_OFFSET_RESET:
                 self._out_of_range.add(number)
         self._rewind(moved & self.partitions.keys())
-        if sample := records[:: len(records) // 16 + 1]:
-            size = sum(map(len, sample)) // len(sample) + 1
-            self._limit = max(1, min(_MAX_RECORDS, _MAX_BYTES // size))
+        if records:
+            self._limit = pacing.batch_size(records)
 
     def hold(self) -> None:
         """Read nothing for a moment, and stay in the group."""
@@ -144,7 +129,7 @@ class Intake:
         encoded = [message.to_bytes() for message in messages]
         chunks.write(self._store.outbox, self.term.id.encode(), encoded)
         if partials := sum(isinstance(each, Partial) for each in messages):
-            self._partial_bytes = sum(map(len, encoded)) // partials + _PARTIAL_OVERHEAD
+            self._partial_bytes = sum(map(len, encoded)) // partials
         self._unsent = []
 
     def look_around(self) -> None:
@@ -193,8 +178,8 @@ class Intake:
                 lag=None if end is None else max(0, end - task.offset),
                 watermark=task.closed * every if every and task.closed != BEFORE_ALL else None,
             )
-        lead = max(_MIN_LEAD, _WAITING_BYTES // (self._partial_bytes * self._count))
-        self._ahead = far_ahead(statuses, lead * (every or 0))
+        lead = pacing.lead(self._partial_bytes, self._count)
+        self._ahead = pacing.far_ahead(statuses, lead * (every or 0))
         return statuses
 
     def _stop_at_gaps(self) -> None:
@@ -242,26 +227,6 @@ class Intake:
 
     def _offsets(self, partitions: list[int]) -> dict[int, int]:
         return {number: self.partitions[number].summarizer.offset for number in partitions}
-
-
-def far_ahead(partitions: dict[int, PartitionStatus], distance: int) -> set[int]:
-    """Return the partitions that are over `distance` in event time past one with a backlog."""
-    marks = {n: each.watermark for n, each in partitions.items() if each.watermark is not None}
-    # One that has closed no window may be anywhere. A client can starve it for a whole backlog.
-    behind = [marks.get(n, BEFORE_ALL) for n, p in partitions.items() if (p.lag or 0) > _BACKLOG]
-    return {n for n, mark in marks.items() if behind and mark > min(behind) + distance}
-
-
-def _fetching(partitions: int) -> dict[str, int]:
-    # Every partition gets its share of each fetch, so that a backlog is read evenly.
-    share = min(max(_FETCH_BYTES // partitions, 1 << 16), 1 << 20)
-    return {
-        "queued.max.messages.kbytes": _FETCH_BYTES >> 10,  # This also caps a whole fetch.
-        "max.partition.fetch.bytes": share,
-        # Live traffic comes in few fetches, and one partition's backlog without a wait.
-        "fetch.min.bytes": share // 2,
-        "fetch.wait.max.ms": 150,
-    }
 
 
 def _wall_clock() -> int:

@@ -1,7 +1,6 @@
 """The worker's log: a JSON object a line for collectors, or plain lines for a terminal."""
 
 import logging
-import re
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,7 +13,6 @@ log = logging.getLogger("streamdrift.worker")
 faust_log = logging.getLogger("faust.app")
 """For what our subclasses of Faust's services say in Faust's words."""
 
-_QUIET = 60.0
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
 
@@ -26,23 +24,6 @@ class _MonitorLog(logging.LoggerAdapter[logging.Logger]):
 def monitor_log(monitor: Monitor) -> _MonitorLog:
     """Return a logger whose lines name the monitor."""
     return _MonitorLog(log, {"monitor": monitor.name})
-
-
-class Muffler(logging.Filter):
-    """In an outage each Kafka client complains many times a second. Once in a while will do."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._heard: dict[str, float] = {}
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        line = record.getMessage()
-        if line.startswith("FAIL"):
-            self._heard = {k: at for k, at in self._heard.items() if at > record.created - _QUIET}
-            complaint = re.sub(r"\[.*?]|\(after .*", "", line)
-            return self._heard.setdefault(complaint, record.created) == record.created
-        # A worker either exits with its own message, or goes on with the classic group protocol.
-        return not line.startswith("FATAL")
 
 
 class _Formatter(logging.Formatter):

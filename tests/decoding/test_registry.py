@@ -130,6 +130,24 @@ def test_protobuf_presence_enums_imports_and_nested_types_are_read(registry):
     ]
 
 
+def test_protobuf_types_of_one_file_are_told_apart_within_a_batch(registry):
+    file = """name: "two.proto" syntax: "proto3"
+    message_type { name: "Old" field { name: "age" number: 1 type: TYPE_INT32 } }
+    message_type { name: "New" field { name: "debts" number: 1 type: TYPE_INT32 } }"""
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(text_format.Parse(file, descriptor_pb2.FileDescriptorProto()))
+    old, new = (
+        registry.protobuf(message_factory.GetMessageClass(pool.FindMessageTypeByName(name)))
+        for name in ("Old", "New")
+    )
+    header = old({})[:5]
+    values = [header + value[5:] for value in (old({"age": 1}), new({"debts": 2}))]
+    input = Input(registry={"url": registry.url}, numeric=["age", "debts"])
+    rows = [{"age": 1, "debts": None}, {"age": None, "debts": 2}]
+    assert decode(values * 2, input) == rows * 2
+    assert decode(values[::-1], input) == rows[::-1]
+
+
 def test_damaged_messages_never_cost_their_neighbours(registry):
     good, noise = [write(ROW) for write in writers(registry, ROW)], random.Random(0)
     values = []

@@ -147,6 +147,14 @@ def test_kinds_mixed_in_one_batch_keep_their_own_readings():
     ]
 
 
+@pytest.mark.parametrize("distinct", [1, 256, 257, 3_000])
+def test_any_number_of_distinct_categories_is_kept_apart(distinct):
+    codes = [at % distinct for at in range(4_000)]
+    for spell in (int, str):
+        values = [json.dumps({"x": spell(code), "other": 1}).encode() for code in codes]
+        assert [row["x"] for row in decode(values, CATEGORY)] == list(map(str, codes))
+
+
 def test_typed_columns_follow_the_same_rules():
     frame = pl.DataFrame(
         {

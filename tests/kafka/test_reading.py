@@ -1,4 +1,3 @@
-import random
 from collections import Counter, defaultdict
 
 import pytest
@@ -17,10 +16,10 @@ def numbers(*bounds):
     return [b"%d" % number for number in range(*bounds)]
 
 
-def read_all(source, items=None):
+def read_all(source):
     """Return each partition's values, having checked that each finishes once, with its last."""
     found, finishes = defaultdict(list), Counter()
-    for partition, values, _, finished in items or source:
+    for partition, values, _, finished in source:
         assert not finishes[partition]
         found[partition] += values
         finishes[partition] += finished
@@ -64,36 +63,6 @@ def test_a_range_of_record_times_loses_no_record_to_a_stray_clock(kafka):
     with TopicRange(monitor_on(kafka, topic, timestamp=None), 2_000_000, 5_000_000) as source:
         times = [time for _, _, times, _ in source for time in times.tolist()]
     assert times == [2_000_000, 3_000_000, 900_000_000, 4_000_000]
-
-
-def test_a_paused_partition_waits_and_loses_nothing(kafka):
-    topic = kafka.create_topic(partitions=2)
-    for partition in (0, 1):
-        kafka.produce(topic, numbers(70_000), partition=partition)
-    found, order = defaultdict(list), []
-    with TopicRange(monitor_on(kafka, topic), None, None) as source:
-        for partition, values, _, finished in source:
-            found[partition] += values
-            if not order:
-                source.pause([partition])
-            if finished or not order:
-                order.append(partition)
-    assert found == {0: numbers(70_000), 1: numbers(70_000)}
-    assert order == [order[0], 1 - order[0], order[0]]
-
-
-def test_pausing_and_resuming_at_random_neither_loses_nor_repeats(kafka):
-    topic, chance = kafka.create_topic(partitions=3), random.Random(0)
-    for partition in range(3):
-        kafka.produce(topic, numbers(40_000), partition=partition)
-
-    def fitfully(source):
-        for item in source:
-            yield item
-            chance.choice([source.pause, source.resume])([chance.randrange(3)])
-
-    with TopicRange(monitor_on(kafka, topic)) as source:
-        assert read_all(source, fitfully(source)) == dict.fromkeys(range(3), numbers(40_000))
 
 
 def test_reading_stops_once_a_partition_is_well_past_the_range(kafka):

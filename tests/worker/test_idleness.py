@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from streamdrift.records.events import Accounting
-from streamdrift.worker.intake import far_ahead
+from streamdrift.worker.pacing import far_ahead
 from streamdrift.worker.partition import Partition
 from streamdrift.worker.status import PartitionStatus
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from streamdrift.config.base import escape
 from streamdrift.config.input import MAX_FEATURES, Input
 from streamdrift.config.loading import parse_monitor
 from streamdrift.decoding import Decoder
@@ -101,9 +102,8 @@ def _assign(sample: Sample, known: Mapping[str, Any]) -> tuple[dict[str, Any], d
     categorical: list[str] = []
     for field in fields:
         is_full = len(numeric) + len(categorical) == MAX_FEATURES
-        if reason := f"past the limit of {MAX_FEATURES:,} features" * is_full or why_left_out(
-            field
-        ):
+        reason = f"past the limit of {MAX_FEATURES:,} features" if is_full else why_left_out(field)
+        if reason:
             left_out[field.path] = reason
         else:
             (numeric if is_numeric(field) else categorical).append(field.path)
@@ -114,12 +114,7 @@ def _assign(sample: Sample, known: Mapping[str, Any]) -> tuple[dict[str, Any], d
 
 
 def _validated(block: Mapping[str, Any]) -> Input:
-    def literal(node: Any) -> Any:
-        if isinstance(node, list | tuple):
-            return list(map(literal, node))
-        return node.replace("${", "$${") if isinstance(node, str) else node
-
-    input = {key: literal(value) for key, value in block.items() if key != "topic"}
+    input = {key: escape(value) for key, value in block.items() if key != "topic"}
     return parse_monitor({"name": "m", "input": input, "window": {"rows": 1}}, "The proposal").input
 
 

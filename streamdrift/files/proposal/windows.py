@@ -5,8 +5,7 @@ import numpy as np
 from streamdrift.config.base import format_duration, parse_duration
 from streamdrift.detectors.rule import FEWEST_ROWS
 from streamdrift.records.batch import Ints
-
-ENOUGH_WINDOWS = 30
+from streamdrift.reference.periods import ENOUGH_WINDOWS
 
 _AMPLE_ROWS = 1_000
 _LENGTHS = "1s 2s 5s 10s 30s 1m 2m 5m 10m 15m 30m 1h 2h 3h 6h 12h 1d 7d 14d 30d"
@@ -41,11 +40,6 @@ def _time_windows(times: Ints) -> list[tuple[str, int, float]]:
     for length in map(parse_duration, _LENGTHS.split()):
         starts = np.flatnonzero(np.diff(times // length)) + 1
         sizes = np.diff(starts, prepend=0, append=len(times))
-        options.append(
-            (
-                format_duration(length),
-                int(np.count_nonzero(sizes >= FEWEST_ROWS)),
-                float(np.median(sizes)),
-            )
-        )
+        judged = int(np.count_nonzero(sizes >= FEWEST_ROWS))
+        options.append((format_duration(length), judged, float(np.median(sizes))))
     return options

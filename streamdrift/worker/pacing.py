@@ -1,0 +1,52 @@
+"""How a worker reads: how much at a time, and which partitions have to wait for the others."""
+
+from collections.abc import Sequence, Sized
+
+from streamdrift.windows.watermark import BEFORE_ALL
+from streamdrift.worker.status import PartitionStatus
+
+FIRST_BATCH = 100
+
+# A batch costs a millisecond whatever its size, and its size bounds the memory that it takes.
+_MAX_RECORDS = 16_000
+_MAX_BYTES = 8 << 20
+_FETCH_BYTES = 8 << 20
+
+# Windows wait at the evaluator for the slowest partition. A partition is paused when it is so far
+# ahead of one with a backlog that all of them together would overflow the evaluator's cache.
+_WAITING_BYTES = 24 << 20
+_PARTIAL_OVERHEAD = 2_000
+_MIN_LEAD = 8
+_BACKLOG = 1_000
+
+
+def fetching(partitions: int) -> dict[str, int]:
+    """Return the client's properties. Every partition gets its share of each fetch."""
+    share = min(max(_FETCH_BYTES // partitions, 1 << 16), 1 << 20)
+    return {
+        "queued.max.messages.kbytes": _FETCH_BYTES >> 10,  # This also caps a whole fetch.
+        "max.partition.fetch.bytes": share,
+        # Live traffic comes in few fetches, and one partition's backlog without a wait.
+        "fetch.min.bytes": share // 2,
+        "fetch.wait.max.ms": 150,
+    }
+
+
+def batch_size(records: Sequence[Sized]) -> int:
+    """Return how many records like these to take at a time."""
+    sample = records[:: len(records) // 16 + 1]
+    size = sum(map(len, sample)) // len(sample) + 1
+    return max(1, min(_MAX_RECORDS, _MAX_BYTES // size))
+
+
+def lead(partial_bytes: int, partitions: int) -> int:
+    """Return by how many windows a partition may run ahead."""
+    return max(_MIN_LEAD, _WAITING_BYTES // ((partial_bytes + _PARTIAL_OVERHEAD) * partitions))
+
+
+def far_ahead(partitions: dict[int, PartitionStatus], distance: int) -> set[int]:
+    """Return the partitions that are over `distance` in event time past one with a backlog."""
+    marks = {n: each.watermark for n, each in partitions.items() if each.watermark is not None}
+    # One that has closed no window may be anywhere: the client can starve it for a whole backlog.
+    behind = [marks.get(n, BEFORE_ALL) for n, p in partitions.items() if (p.lag or 0) > _BACKLOG]
+    return {n for n, mark in marks.items() if behind and mark > min(behind) + distance}
