@@ -42,7 +42,7 @@ def test_users_properties_pass_through_but_cannot_undo_the_guarantees(embedded, 
 
 def test_the_new_group_protocol_is_not_given_the_classic_ones_defaults(embedded):
     cluster = Cluster(embedded | {"group.protocol": "consumer"})
-    member = cluster.member("group", {"session.timeout.ms": 10_000})
+    member = cluster.member("group")
     assert member.assignment() == []
     member.close()
 
