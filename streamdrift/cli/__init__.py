@@ -47,5 +47,10 @@ def _tune_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # On small matrices, more would only spin.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Its own keeps 30 MB more.
     gc.set_threshold(50_000)  # Imports and batches make many objects, and few cycles.
-    # Once glibc has freed a block this large, it reuses smaller ones instead of mapping them anew.
-    bytes(16 << 20)
+    _keep_buffers_mapped()
+
+
+def _keep_buffers_mapped() -> None:
+    """Free one large block, after which glibc reuses smaller ones instead of mapping each anew."""
+    block = bytes(16 << 20)
+    del block

@@ -31,6 +31,7 @@ class Decoder:
 
     def __init__(self, input: Input) -> None:
         self._input = input
+        # The features whose presence tells that a message is a bare row.
         self._telling = [path for path in input.features if path not in ENVELOPE_KEYS]
         self._piece = max(_FEWEST_PER_PIECE, _VALUES_PER_PIECE // len(input.paths))
         self._reader = MessageReader(input.registry, self._telling)
@@ -85,7 +86,7 @@ class Decoder:
                     rows.append(row)
                     origin.append(at)
         columns, origins = self._shape.columns(rows), np.array(origin, np.int64)
-        if len(doubtful) < len(values):
+        if len(doubtful) < len(values):  # Put these rows in their messages' places.
             origins = np.concatenate([np.arange(len(values)), origins])
             kept = np.delete(np.arange(len(origins)), doubtful)
             kept = kept[origins[kept].argsort(kind="stable")]

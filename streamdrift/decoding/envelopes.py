@@ -21,6 +21,11 @@ DELETED = "__deleted"
 IS_DELETED = ("true", True).__contains__
 
 
+def may_be_envelope(document: Row) -> bool:
+    """Has it a key by which `open_envelopes` knows one?"""
+    return "op" in document or "schema" in document
+
+
 def open_envelopes(document: Any) -> tuple[Any, Row]:
     """Strip Kafka Connect's and Debezium's envelopes. Return the content and the fields around it.
 

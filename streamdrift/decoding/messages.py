@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamdrift.decoding import json_text
+from streamdrift.decoding.envelopes import may_be_envelope
 from streamdrift.decoding.errors import Unreadable
 from streamdrift.decoding.paths import top_keys
 from streamdrift.decoding.registry import Reader, Registry
@@ -24,10 +25,9 @@ def is_framed(value: bytes) -> bool:
 
 
 class MessageReader:
-    def __init__(self, registry: Mapping[str, str], telling: Iterable[str] = ()) -> None:
-        """A message that holds one of the `telling` paths is a bare row."""
+    def __init__(self, registry: Mapping[str, str], features: Iterable[str] = ()) -> None:
         self._registry = Registry(registry) if registry else None
-        self._telling = top_keys(telling)
+        self._feature_keys = top_keys(features)
 
     def read(self, value: bytes) -> Any:
         """Return the document in a message, as dicts and lists. Raises Unreadable."""
@@ -64,18 +64,19 @@ class MessageReader:
         bodies = list(map(itemgetter(slice(_HEADER, None)), values))
         if reader is json_text.parse:
             return shape.parse(bodies)
-        # A schema's messages all have the same fields, so the first shows if they are envelopes.
-        if self._telling.isdisjoint(_record(reader, bodies[0])):
+        # Where the first is no bare row, the rest seldom are, and would only be read twice.
+        if self._feature_keys.isdisjoint(_bare_row(reader, bodies[0])):
             return shape.fields([None] * len(bodies))
         if hasattr(reader, "columns"):
             columns: Columns = reader.columns(bodies, shape.keys)
             return columns
-        return shape.spread(map(_record, repeat(reader), bodies))
+        return shape.spread(map(_bare_row, repeat(reader), bodies))
 
 
-def _record(reader: Reader, body: bytes) -> dict[str, Any]:
+def _bare_row(reader: Reader, body: bytes) -> dict[str, Any]:
+    """Return a message's record, or an empty one if it is broken or may be an envelope."""
     try:
         document = reader(body)
     except Unreadable:
         return {}
-    return document if type(document) is dict else {}
+    return document if type(document) is dict and not may_be_envelope(document) else {}

@@ -21,6 +21,7 @@ from streamdrift.decoding.json_text import PARSE_ERRORS, with_nulls
 from streamdrift.decoding.paths import as_index, first_step
 
 Columns = Mapping[str, list[Any]]
+"""By path or, where they are called fields, by the keys of one level."""
 
 # A struct finds a key by scanning its slots, from where it found the last. Past this many, that
 # beats a dict's hashing only if the keys come in the slots' order and few are unknown.

@@ -15,19 +15,21 @@ from streamdrift.files.tables import Table, choose_columns, chunk_rows
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
 _BUFFER = 1 << 16  # Bytes read ahead in each column.
+_LARGE_GROUP = 1 << 14  # Rows.
 
 
 def parquet_tables(
-    path: Path, paths: Sequence[str], labels: Collection[str], *, everything: bool
+    path: Path, paths: Sequence[str], categories: Collection[str], *, everything: bool
 ) -> Iterator[Table]:
-    """Yield a file's rows. Text columns among `labels` keep the codes that the file gives them."""
+    """Yield a file's rows. Columns among `categories` keep the file's codes, where that pays."""
     with _opened(path) as file:
         metadata, schema = file.metadata, file.schema_arrow
     folders = {key: text for key, text in _folders(path).items() if key not in schema.names}
     names = [*schema.names, *folders]
     chosen = choose_columns(names, paths, str(path), everything=everything)
     own = {names[at]: name for at, name in chosen.items() if names[at] not in folders}
-    coded = [key for key, name in own.items() if name in labels and schema.field(key).type in _TEXT]
+    texts = {k for k, name in own.items() if name in categories and schema.field(k).type in _TEXT}
+    coded = _well_coded(metadata, texts)
 
     def table(batch: Any, done: int) -> Table:
         def column(key: str) -> pl.Series:
@@ -38,7 +40,7 @@ def parquet_tables(
         frame = pl.DataFrame({name: column(names[at]) for at, name in chosen.items()})
         return Table(frame, str(path), names, range(done + 1, done + 1 + len(batch)))
 
-    with _opened(path, metadata=metadata, read_dictionary=coded) as file:
+    with _opened(path, metadata=metadata, read_dictionary=list(coded.values())) as file:
         size, done = chunk_rows(max(len(chosen), len(paths))), 0
         for batch in file.iter_batches(size, columns=list(own), use_threads=False):
             batch.validate(full=True)  # polars would take damaged text on trust.
@@ -68,6 +70,29 @@ def _opened(path: Path, **options: Any) -> Iterator[Any]:
         ) from None
 
 
+def _well_coded(metadata: Any, names: Collection[str]) -> dict[str, int]:
+    """Return the place of each of these columns that has few values, in large row groups.
+
+    pyarrow can give a column's codes and spare hashing its texts. But it then ends each batch with
+    the row group, holds that group's whole dictionary, and fails on delta encodings.
+    """
+    groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+    if any(group.num_rows < _LARGE_GROUP for group in groups[:-1]):
+        return {}
+
+    def is_mostly_codes(chunk: Any) -> bool:
+        is_small = chunk.total_uncompressed_size < 2 * max(chunk.num_values, _LARGE_GROUP)
+        return is_small and not any("DELTA" in encoding for encoding in chunk.encodings)
+
+    return {
+        leaf.name: at
+        for at, leaf in enumerate(metadata.schema)
+        if leaf.name == leaf.path
+        and leaf.name in names
+        and all(is_mostly_codes(group.column(at)) for group in groups)
+    }
+
+
 def _folders(path: Path) -> dict[str, str | None]:
     """Return the columns that a partitioned data set keeps in folders' names: region=north/."""
     pairs = (part.split("=", 1) for part in path.parent.parts if "=" in part)
@@ -78,13 +103,11 @@ def _series(array: Any, coded: bool) -> pl.Series:
     """Hand a column to polars, in a type that it has."""
     if isinstance(array, pa.ExtensionArray):
         array = array.storage
-    if isinstance(array, pa.TimestampArray):  # polars knows few zones that are plain offsets.
-        array = array.view(pa.timestamp(array.type.unit, array.type.tz and "UTC"))
+    if isinstance(array, pa.TimestampArray) and (array.type.tz or "").startswith(("+", "-")):
+        array = array.view(pa.timestamp(array.type.unit, "UTC"))
     if isinstance(array, pa.Decimal256Array):
         array = array.cast(pa.string())
-    if not (coded and isinstance(array, pa.DictionaryArray)):
+    if not coded:
         return pl.Series(array)
-    if len(array.dictionary) > len(array):  # That of a whole row group of identifiers.
-        return pl.Series(array.dictionary_decode())
     texts = pl.Series(array.dictionary)
     return texts.cast(pl.Enum(texts)).gather(pl.Series(array.indices))

@@ -53,12 +53,11 @@ def read_chunks(
     spelling = Spelling(input, timestamps)
     as_text = {*input.categorical, input.segment_by, input.timestamp}
     floats = [] if input.decimal == "," else [p for p in input.paths if p not in as_text]
-    labels = (
-        () if everything else {*input.paths} - {*input.numeric, *input.outputs, input.timestamp}
-    )
+    others = {*input.numeric, *input.outputs, input.timestamp}
+    categories = () if everything else {*input.paths} - others
     decoder = Decoder(input.model_copy(update={"registry": {}}))
 
-    for chunks in open_sources(sources, input.paths, floats, labels, everything=everything):
+    for chunks in open_sources(sources, input.paths, floats, categories, everything=everything):
         fields = FieldWatch(input, required)
         for number, chunk in enumerate(chunks):
             if isinstance(chunk, Table):
@@ -76,11 +75,11 @@ def open_sources(
     sources: Any,
     paths: Sequence[str],
     floats: Sequence[str] = (),
-    labels: Collection[str] = (),
+    categories: Collection[str] = (),
     *,
     everything: bool = False,
 ) -> Iterator[Iterator[Chunk]]:
-    """Yield the chunks of each file in turn. `floats` and `labels` only make reading faster."""
+    """Yield the chunks of each file in turn. `floats` and `categories` only speed reading up."""
     files = _files(sources)
     if files is None:
         yield frame_tables(sources, paths, everything=everything)
@@ -89,7 +88,7 @@ def open_sources(
             case "parquet":
                 from streamdrift.files.parquet import parquet_tables  # pyarrow takes 40 MB.
 
-                yield parquet_tables(path, paths, labels, everything=everything)
+                yield parquet_tables(path, paths, categories, everything=everything)
             case "csv":
                 yield csv_tables(path, paths, floats, everything=everything)
             case "json":

@@ -24,7 +24,8 @@ class Labels:
         if not isinstance(texts, pl.Series):
             return cls(texts, np.arange(len(texts)))
         kind = texts.dtype
-        if not isinstance(kind, pl.Enum):
+        if not isinstance(kind, pl.Enum) or len(kind.categories) > len(texts):
+            texts = texts.cast(pl.String)
             texts = texts.cast(kind := pl.Enum(texts.unique().drop_nulls()))
         distinct, codes = kind.categories, texts.to_physical()
         if codes.has_nulls():

@@ -129,7 +129,7 @@ def sight(feature: int, keys: Keys, values: Labels) -> list[Sighting]:
     """Sample one feature's unseen categories. Common ones are the likeliest to be kept."""
     near = np.flatnonzero(keys <= np.unique(keys)[:_SIGHTINGS][-1])
     pairs = set(zip(keys[near].tolist(), values[near], strict=True))
-    return [(feature, key, text[:_LONGEST_TEXT]) for key, text in pairs if text]
+    return [(feature, key, text[:_LONGEST_TEXT]) for key, text in pairs if text is not None]
 
 
 def first_sightings(sightings: Iterable[Sighting]) -> tuple[Sighting, ...]:

@@ -43,6 +43,7 @@ class Intake:
         self._ends: dict[int, int] = {}
         self._unsent: list[Message] = []
         self._out_of_range: set[int] = set()
+        self._at_end: set[int] = set()
         self._ahead: set[int] = set()
         self._paused: set[int] = set()
         self._limit = pacing.FIRST_BATCH
@@ -92,6 +93,7 @@ class Intake:
                 self._ends[number] = cast(int, notice.offset())
             elif number in current and code == KafkaError._AUTO_OFFSET_RESET:
                 self._out_of_range.add(number)
+        self._at_end = (self._at_end & current).difference(self._runs).union(self._ends)
         self._rewind(moved & self.partitions.keys())
         if records:
             self._limit = pacing.batch_size(records)
@@ -179,7 +181,7 @@ class Intake:
                 watermark=task.closed * every if every and task.closed != BEFORE_ALL else None,
             )
         lead = pacing.lead(self._partial_bytes, self._count)
-        self._ahead = pacing.far_ahead(statuses, lead * (every or 0))
+        self._ahead = pacing.far_ahead(statuses, lead * (every or 0), self._at_end)
         return statuses
 
     def _stop_at_gaps(self) -> None:

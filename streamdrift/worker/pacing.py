@@ -1,6 +1,6 @@
 """How a worker reads: how much at a time, and which partitions have to wait for the others."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Collection, Sequence, Sized
 
 from streamdrift.windows.watermark import BEFORE_ALL
 from streamdrift.worker.status import PartitionStatus
@@ -44,9 +44,15 @@ def lead(partial_bytes: int, partitions: int) -> int:
     return max(_MIN_LEAD, _WAITING_BYTES // ((partial_bytes + _PARTIAL_OVERHEAD) * partitions))
 
 
-def far_ahead(partitions: dict[int, PartitionStatus], distance: int) -> set[int]:
-    """Return the partitions that are over `distance` in event time past one with a backlog."""
+def far_ahead(
+    partitions: dict[int, PartitionStatus], distance: int, at_end: Collection[int] = ()
+) -> set[int]:
+    """Return the partitions that are over `distance` in event time past one with a backlog.
+
+    The lag of those `at_end` is no backlog: an open transaction keeps it from being read.
+    """
     marks = {n: each.watermark for n, each in partitions.items() if each.watermark is not None}
     # One that has closed no window may be anywhere: the client can starve it for a whole backlog.
-    behind = [marks.get(n, BEFORE_ALL) for n, p in partitions.items() if (p.lag or 0) > _BACKLOG]
+    lagging = (n for n, each in partitions.items() if (each.lag or 0) > _BACKLOG)
+    behind = [marks.get(n, BEFORE_ALL) for n in lagging if n not in at_end]
     return {n for n, mark in marks.items() if behind and mark > min(behind) + distance}

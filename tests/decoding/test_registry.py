@@ -88,6 +88,17 @@ def test_avro_logical_types_references_and_debezium_envelopes_are_read(registry)
     assert decoded.skipped == [1]
 
 
+def test_an_avro_change_is_unwrapped_whatever_comes_before_it(registry):
+    value = flat_avro_schema(ROW)
+    fields = {"after": value, "before": value["name"], "op": "string"}
+    fields = [{"name": name, "type": kind} for name, kind in fields.items()]
+    write = registry.avro({"type": "record", "name": "Change", "fields": fields})
+    update, delete = (write({"before": ROW, "after": ROW, "op": op}) for op in "ud")
+    input = loans(registry.url, numeric=["age", "before.age"])
+    for values in ([update, delete], [update[:7], update, delete]):
+        assert decode(values, input) == [READ | {"before.age": 40.5}]
+
+
 PLACE = """name: "place.proto" package: "bank" syntax: "proto3"
 enum_type { name: "Region" value { name: "unknown" number: 0 } value { name: "north" number: 1 } }
 """

@@ -34,6 +34,26 @@ def test_categories_read_alike_however_they_are_stored(
     assert [row["x"] for row in rows] == list(range(7))
 
 
+@pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_text_is_read_in_every_encoding(tmp_path, encoding):
+    options = {"use_dictionary": False, "column_encoding": {"shop": encoding}}
+    pq.write_table(pa.table({"x": [1, 2], "shop": ["a", None]}), tmp_path / "d.parquet", **options)
+    assert [row["shop"] for row in read([tmp_path], SHOPS)] == ["a", None]
+
+
+def test_small_row_groups_do_not_make_small_chunks(tmp_path):
+    table = pa.table({"x": range(1_000), "shop": ["a"] * 1_000})
+    pq.write_table(table, tmp_path / "data.parquet", row_group_size=10)
+    assert [len(run.batch) for run in files.read([tmp_path], SHOPS)] == [1_000]
+
+
+def test_each_large_row_group_is_read_by_its_own_dictionary(tmp_path):
+    shops = ["a", "b"] * 10_000 + ["c", None, "b", "a"] * 5_000 + [None] * 20_000 + ["d"]
+    table = pa.table({"x": np.zeros(len(shops)), "shop": shops})
+    pq.write_table(table, tmp_path / "data.parquet", row_group_size=20_000)
+    assert [text for run in files.read([tmp_path], SHOPS) for text in run.batch.segment] == shops
+
+
 def test_a_large_row_group_of_identifiers_comes_in_chunks_that_hold_only_their_own(tmp_path):
     ids = [f"id{at}" for at in range(200_000)]
     pq.write_table(pa.table({"x": np.zeros(len(ids)), "shop": ids}), tmp_path / "data.parquet")

@@ -74,6 +74,22 @@ def test_bad_messages_are_rejected_one_by_one_and_raise_data_quality(fleet_of):
     assert "data_quality" in {alert["kind"] for alert in eventually(fleet.alerts)}
 
 
+def test_an_open_transaction_on_one_partition_does_not_pause_the_others(fleet_of, kafka):
+    fleet = fleet_of(2)
+    producer = Producer(kafka.properties | {"transactional.id": fleet.name})
+    producer.init_transactions(60)
+    producer.begin_transaction()
+    for value in minutes(0, 1, 2_000):
+        producer.produce(fleet.topic, value, partition=0)
+    producer.flush()
+    fleet.send(minutes(0, 2), partition=1)
+    fleet.start()
+    fleet.expect_rows([200] * 2, timeout=30)
+    fleet.send(minutes(2, 4), partition=1)
+    fleet.expect_rows([200] * 4, timeout=15)
+    producer.abort_transaction()
+
+
 def test_tombstones_and_aborted_transactions_count_for_nothing_and_lag_ends(fleet_of, kafka):
     fleet = fleet_of()
     producer = Producer(kafka.properties | {"transactional.id": fleet.name})
