@@ -14,6 +14,7 @@ from streamdrift.errors import InputError
 from streamdrift.files.tables import Table, choose_columns, chunk_rows
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
+_UNSUPPORTED = pa.ArrowNotImplementedError, pl.exceptions.PolarsError, pl.exceptions.PanicException
 _BUFFER = 1 << 16  # Bytes read ahead in each column.
 _LARGE_GROUP = 1 << 14  # Rows.
 
@@ -61,9 +62,10 @@ def _opened(path: Path, **options: Any) -> Iterator[Any]:
     try:
         with pa.OSFile(str(path)) as source:
             yield pq.ParquetFile(source, **options)
-    except pa.ArrowNotImplementedError as error:
-        raise InputError(f"{path} cannot be read: {error}. Export it without that.") from None
-    except (pa.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+    except _UNSUPPORTED as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise InputError(f"{path} cannot be read: {cause}. Export it without that.") from None
+    except (pa.ArrowException, OSError):
         raise InputError(
             f"{path} cannot be read as Parquet: it is cut short, damaged or compressed again. "
             "Copy or export it anew."
