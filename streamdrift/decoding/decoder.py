@@ -8,7 +8,7 @@ a registry's framing, or broken.
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import compress, pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -65,10 +65,9 @@ class Decoder:
 
     def pick(self, values: Sequence[bytes | None]) -> Picked:
         """Find the rows in the messages, and the monitor's fields in the rows."""
-        texts = [value or b"" for value in values]
-        refused = json_text.past_limits(texts)
-        for at in refused:
-            texts[at] = b""
+        texts = cast(Sequence[bytes], values) if all(values) else [value or b"" for value in values]
+        if refused := json_text.past_limits(texts):
+            texts = [b"" if at in refused else text for at, text in enumerate(texts)]
         bare = self._bare_columns(texts)
         if not (doubtful := self._doubtful(bare)):
             return Picked(len(values), bare, np.arange(len(values)))
@@ -93,7 +92,7 @@ class Decoder:
             columns, origins = gather([bare, columns], kept.tolist()), origins[kept]
         return Picked(len(values), columns, origins, rejected, skipped)
 
-    def _bare_columns(self, texts: list[bytes]) -> Columns:
+    def _bare_columns(self, texts: Sequence[bytes]) -> Columns:
         """Read each message as one bare row, unless the monitor says that none is."""
         if self._input.rows or not self._telling:
             return dict.fromkeys(self._paths, [None] * len(texts))

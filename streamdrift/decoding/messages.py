@@ -1,7 +1,7 @@
 """Reading a whole message, as JSON or in Confluent Schema Registry's framing."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat
 from operator import itemgetter
 from typing import Any
@@ -40,7 +40,7 @@ class MessageReader:
             )
         return self._registry.reader(int.from_bytes(value[1:_HEADER]))(value[_HEADER:])
 
-    def fields(self, values: list[bytes], shape: Shape) -> Columns:
+    def fields(self, values: Sequence[bytes], shape: Shape) -> Columns:
         """Read each message as one bare row. One that cannot be read so has None in every field."""
         if self._registry is None or not values:
             return shape.parse(values)
@@ -56,7 +56,7 @@ class MessageReader:
         ]
         return gather(parts, np.concatenate([*groups.values()]).argsort().tolist())
 
-    def _alike(self, registry: Registry, values: list[bytes], shape: Shape) -> Columns:
+    def _alike(self, registry: Registry, values: Sequence[bytes], shape: Shape) -> Columns:
         """Read the fields of messages that have one schema, or none."""
         if not is_framed(values[0]):
             return shape.parse(values)

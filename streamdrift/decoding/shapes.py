@@ -7,7 +7,7 @@ were parsed some other way are dicts, and the two kinds may be mixed.
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
 from itertools import repeat
@@ -84,7 +84,7 @@ class Shape:
             return Any
         return self._children[key].row_type | list | str | int | float | bool | None
 
-    def parse(self, texts: list[bytes]) -> Columns:
+    def parse(self, texts: Sequence[bytes]) -> Columns:
         """Parse each text as a JSON object, and return its `fields`. Any other text has none."""
         rows = map(self._values if self.row_type is dict else astuple, map(self._parse, texts))
         values: list[Any] = []

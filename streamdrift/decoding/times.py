@@ -46,10 +46,10 @@ def _uniform(column: list[Any], unit: str | None) -> Ints:
 
     NumPy does this several times faster than polars, and with almost no fixed cost.
     """
-    kinds = set(map(type, column))
-    if kinds == {int}:
-        whole = packed(column, "q")
+    # Packing refuses all but whole numbers and booleans, which come out as 0 and 1.
+    if column and type(column[0]) is int and (whole := packed(column, "n")).min() > 1:
         return _from_epoch(whole.astype(np.float64), whole, unit)
+    kinds = set(map(type, column))
     if kinds == {float}:
         return _from_epoch(packed(column, "d"), None, unit)
     if kinds == {str}:

@@ -1,6 +1,6 @@
 """From a consumer's messages to columns, with no Python code run per message."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import filterfalse, groupby
 from operator import itemgetter
 from typing import Any
@@ -28,7 +28,7 @@ def by_partition(records: list[Message]) -> dict[int, list[Message]]:
     return groups
 
 
-def values(records: Sequence[Message]) -> list[bytes | None]:
+def values(records: Iterable[Message]) -> list[bytes | None]:
     return list(map(Message.value, records))
 
 

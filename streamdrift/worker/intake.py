@@ -2,8 +2,10 @@
 
 import time
 from dataclasses import replace
+from itertools import chain
 from typing import cast
 
+import numpy as np
 from confluent_kafka import KafkaError
 from confluent_kafka import Message as Record
 
@@ -201,11 +203,10 @@ class Intake:
         if not runs:
             return
         # Decoding has a fixed cost, so all partitions' records share one call.
-        records: list[Record] = []
-        for run in runs.values():
-            records += run
-        times = columns.times(records) if self._monitor.input.timestamp is None else None
-        decoded = self._decoder.decode(columns.values(records), times)
+        times = None
+        if self._monitor.input.timestamp is None:
+            times = np.concatenate(list(map(columns.times, runs.values())))
+        decoded = self._decoder.decode(columns.values(chain.from_iterable(runs.values())), times)
         start = 0
         for number, run in runs.items():
             part = decoded.part(start, start + len(run))

@@ -4,9 +4,10 @@ Faust takes both of the user signals for itself.
 """
 
 import signal
+import sys
 
 from benchmarks.speed.contenders.harness import job, mark
-from streamdrift.cli import cli
+from streamdrift.cli import main
 from streamdrift.decoding import Decoder
 
 decode, events = Decoder.decode, 0
@@ -24,4 +25,5 @@ def counted(decoder, values, *arguments):
 
 Decoder.decode = counted
 signal.signal(signal.SIGURG, lambda *_: mark(events))
-cli(["run", job.monitor, "--log-level", "warning"])
+sys.argv[1:] = "run", job.monitor, "--log-level", "warning"
+main()
