@@ -89,11 +89,7 @@ class Cluster:
         return self.member(f"{self.group}.reader", defaults, fixed)
 
     def producer(self, defaults: Settings | None = None, fixed: Settings | None = None) -> Producer:
-        return self._make(
-            Producer,
-            {"compression.type": "lz4", **(defaults or {})},
-            {**_PRODUCER_FIXED, **(fixed or {})},
-        )
+        return self._make(Producer, defaults or {}, {**_PRODUCER_FIXED, **(fixed or {})})
 
     def partitions(self, topic: str) -> list[int]:
         """Return the numbers of a topic's partitions, or none if there is no such topic."""

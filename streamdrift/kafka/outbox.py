@@ -24,7 +24,8 @@ _FRAMING = 2_000  # Room for a key, our own headers and the batch around a recor
 _MAX_UNACKNOWLEDGED = 16 << 20
 _MAX_REASON = 500
 
-# The broker judges a message's size after compression, so the client should not do so before.
+# Most of the bytes are partials, which seldom compress by much. If the user has them compressed,
+# the broker judges a message's size after that, so the client should not do so before.
 _DEFAULTS = {**PROMPT_RECOVERY, "message.max.bytes": 64 << 20}
 # A message is retried for ever, and if it is refused, none that follows it is written.
 _FIXED = {

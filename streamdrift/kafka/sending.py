@@ -37,7 +37,7 @@ class Sender:
         self.sent = 0
         self._failures: list[KafkaError] = []
         self._producer = self._cluster.producer(
-            {"linger.ms": 20, "message.timeout.ms": 30_000},
+            {"compression.type": "lz4", "linger.ms": 20, "message.timeout.ms": 30_000},
             {
                 "on_delivery": self._failed,
                 "delivery.report.only.error": True,

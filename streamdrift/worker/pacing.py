@@ -7,8 +7,8 @@ from streamdrift.worker.status import PartitionStatus
 
 FIRST_BATCH = 100
 
-# A batch costs a millisecond whatever its size, and its size bounds the memory that it takes.
-_MAX_RECORDS = 16_000
+# Each batch has a fixed cost. Past this size, a larger one only takes more memory.
+_MAX_RECORDS = 24_000
 _MAX_BYTES = 8 << 20
 _FETCH_BYTES = 8 << 20
 
