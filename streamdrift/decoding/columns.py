@@ -33,7 +33,7 @@ _NESTED = (list, tuple, dict, set, np.ndarray, msgspec.Struct)
 
 
 def typed_parts(column: Column) -> Iterator[tuple[Places, pl.Series]]:
-    """Split a column into series of one type each, and say where their values belong."""
+    """Split a column into series of one type each, and say where in it their values belong."""
     if isinstance(column, pl.Series):
         if column.dtype != pl.Object:
             yield slice(None), column
@@ -45,7 +45,7 @@ def typed_parts(column: Column) -> Iterator[tuple[Places, pl.Series]]:
         return
     values = np.fromiter(column, object, len(column))
     kind_of = np.fromiter(map(id, map(type, column)), np.intp, len(column))
-    for kind in kinds:
+    for kind in kinds | {type(None)}:
         places = np.flatnonzero(kind_of == id(kind))
         yield places, _series(values[places].tolist(), kind)
 

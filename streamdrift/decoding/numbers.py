@@ -42,7 +42,6 @@ def read_numbers(column: Column, decimal: str | None, out: Floats) -> Flags | No
         with suppress(struct.error):  # Raised unless the others are null.
             out[:] = packed([nan if value is None else value for value in column], "d")
             return None
-    out.fill(np.nan)
     invalid = None
     for places, series in typed_parts(column):
         numbers = as_numbers(series, decimal)

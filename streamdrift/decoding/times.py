@@ -165,7 +165,8 @@ def _microseconds(moments: pl.Series) -> Ints:
 def _epochs(series: pl.Series, unit: str | None) -> Ints:
     whole = None
     if series.dtype.is_integer():
-        whole = series.cast(pl.Int64, strict=False).fill_null(0).to_numpy()
+        exact = series.cast(pl.Int64, strict=False)
+        whole = (exact.fill_null(0) if exact.has_nulls() else exact).to_numpy()
     return _from_epoch(series.cast(pl.Float64).to_numpy(), whole, unit)
 
 

@@ -45,14 +45,17 @@ def tally(
             np.isnan(decision), UNPREDICTED, PREDICTED_NEGATIVE + (decision >= 0.5)
         )
 
+    # One table of prediction by score holds both counts, as its two margins.
+    shape = COLUMNS - PREDICTED_NEGATIVE, UNSCORED + 1
+    cell = (by_prediction - PREDICTED_NEGATIVE) * shape[1] + by_score
     counts = np.zeros(TALLY_SHAPE)
-    for (negatives, positives), truth in zip(counts, (probability, label), strict=True):
+    for classes, truth in zip(counts, (probability, label), strict=True):
         if truth is None:
             continue
-        positive, negative = np.fmax(truth, 0), np.fmax(1 - truth, 0)  # fmax turns NaN into 0.
-        for column in (by_score, by_prediction):
-            positives += np.bincount(column, positive, COLUMNS)
-            negatives += np.bincount(column, negative, COLUMNS)
+        for margins, share in zip(classes, (1 - truth, truth), strict=True):
+            # fmax turns NaN into 0.
+            table = np.bincount(cell, np.fmax(share, 0), shape[0] * shape[1]).reshape(shape)
+            margins[:] = np.concatenate([table.sum(axis=0), table.sum(axis=1)])
     return counts
 
 

@@ -112,4 +112,4 @@ def _series(array: Any, coded: bool) -> pl.Series:
     if not coded:
         return pl.Series(array)
     texts = pl.Series(array.dictionary)
-    return texts.cast(pl.Enum(texts)).gather(pl.Series(array.indices))
+    return texts.cast(pl.Enum(texts))[pl.Series(array.indices.view(pa.uint32()))]
