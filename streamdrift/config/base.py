@@ -27,9 +27,7 @@ DAY = 24 * HOUR
 _UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": MILLISECOND}
 _LONGEST = 3_650 * DAY
 _VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}")
-_SECRET = re.compile(
-    r"pass(word|phrase)|secret|token$|key\.pem|jaas|oauthbearer\.config|user\.info"
-)
+_SECRET = re.compile(r"pass(word|phrase)|secret|token|key\.pem|jaas|oauthbearer\.config|user\.info")
 
 
 def parse_duration(text: object) -> int:

@@ -5,14 +5,13 @@ import unicodedata
 from collections import defaultdict
 from functools import lru_cache
 from itertools import count
-from operator import itemgetter
 from types import NoneType
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from streamdrift.decoding.columns import Column, as_text, nulls, packed, typed_parts
+from streamdrift.decoding.columns import Column, as_text, nulls, packed, take, typed_parts
 from streamdrift.records.batch import Flags
 from streamdrift.records.labels import Labels
 
@@ -35,7 +34,7 @@ def _plain(column: list[Any]) -> Labels | None:
     """Code a list of texts, whole numbers or booleans, sparing polars' fixed costs."""
     seen: defaultdict[Any, int] = defaultdict(count().__next__)
     try:
-        codes = itemgetter(*column)(seen) if len(column) > 1 else [seen[one] for one in column]
+        codes = take(seen, column)
     except TypeError:  # A list or an object.
         return None
     # As keys, 1, 1.0 and True are the same, so only the whole column shows which of them it holds.

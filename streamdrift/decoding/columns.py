@@ -7,6 +7,7 @@ rules see each value alike whatever its source and whatever its neighbours are.
 import struct
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -33,19 +34,19 @@ _NESTED = (list, tuple, dict, set, np.ndarray, msgspec.Struct)
 
 
 def typed_parts(column: Column) -> Iterator[tuple[Places, pl.Series]]:
-    """Split a column into series of one type each, and say where in it their values belong."""
+    """Split a column into series of one type each, with places that cover all of it."""
     if isinstance(column, pl.Series):
         if column.dtype != pl.Object:
             yield slice(None), column
             return
         column = column.to_list()
-    kinds = set(map(type, column)) - {type(None)}
-    if len(kinds) <= 1:
-        yield slice(None), _series(column, kinds.pop() if kinds else type(None))
+    kinds = set(map(type, column))
+    if len(present := kinds - {type(None)}) <= 1:
+        yield slice(None), _series(column, present.pop() if present else type(None))
         return
     values = np.fromiter(column, object, len(column))
     kind_of = np.fromiter(map(id, map(type, column)), np.intp, len(column))
-    for kind in kinds | {type(None)}:
+    for kind in kinds:
         places = np.flatnonzero(kind_of == id(kind))
         yield places, _series(values[places].tolist(), kind)
 
@@ -65,6 +66,14 @@ def _series(values: list[Any], kind: type) -> pl.Series:
         )
     # Lists and objects have no reading. All that matters is where they are.
     return pl.Series([None if value is None else [] for value in values], dtype=pl.List(pl.Null))
+
+
+def take(source: Any, keys: Sequence[Any]) -> Sequence[Any]:
+    """Return `source[key]` for each key, in one pass of C."""
+    if len(keys) <= 1:  # itemgetter refuses no keys, and gives no tuple for one.
+        return [source[key] for key in keys]
+    values: tuple[Any, ...] = itemgetter(*keys)(source)
+    return values
 
 
 def packed(numbers: Sequence[Any], code: str) -> NDArray[Any]:

@@ -11,12 +11,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import suppress
 from functools import reduce
 from itertools import repeat
-from operator import iadd, itemgetter
+from operator import iadd
 from typing import Any
 
 import msgspec
 from msgspec.structs import astuple
 
+from streamdrift.decoding.columns import take
 from streamdrift.decoding.json_text import PARSE_ERRORS, with_nulls
 from streamdrift.decoding.paths import as_index, first_step
 
@@ -147,8 +148,7 @@ class Shape:
 
 def gather(parts: list[Columns], rows: list[int]) -> Columns:
     """Put columns of the same names end to end, and return some of their rows."""
-    pick = itemgetter(*rows) if len(rows) > 1 else lambda column: [column[at] for at in rows]
-    return {name: list(pick(_joined(part[name] for part in parts))) for name in parts[0]}
+    return {name: list(take(_joined(part[name] for part in parts), rows)) for name in parts[0]}
 
 
 def _joined(rows: Iterable[Iterable[Any]]) -> list[Any]:

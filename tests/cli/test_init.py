@@ -177,6 +177,7 @@ def test_no_file_is_replaced_unless_asked(tmp_path):
 def test_a_secret_is_not_written_to_the_file(tmp_path):
     loans().write_csv("loans.csv")
     properties = ["-Xsasl.password=s3cret", '-Xsasl.jaas.config=Login password="s3cret";']
+    properties.append("-Xsasl.oauthbearer.token.endpoint.url=https://login.invalid/?key=s3cret")
     monitor = init("loans.csv", *properties, "--registry", "http://ann:s3cret@127.0.0.1:1")
     assert monitor.kafka["sasl.password"] == "${KAFKA_SASL_PASSWORD}"
     assert "s3cret" not in (tmp_path / "monitor.yaml").read_text()
