@@ -8,6 +8,7 @@ import asyncio
 import logging
 import os
 import random
+import signal
 import ssl
 import time
 from collections.abc import Sequence
@@ -96,7 +97,7 @@ async def forward(
     only_new: bool = False,
     stop_at_end: bool = False,
 ) -> None:
-    """Forward until cancelled or, with `stop_at_end`, until every destination has every alert."""
+    """Forward until SIGTERM or, with `stop_at_end`, until every destination has every alert."""
     timeout = aiohttp.ClientTimeout(total=_REQUEST_TIMEOUT)
     async with aiohttp.ClientSession(timeout=timeout, trust_env=True) as session:
         with ExitStack() as stack:
@@ -109,10 +110,16 @@ async def forward(
                 log.info("Forwarding the alerts of %s to %s.", monitor.name, destination.name)
             try:
                 async with asyncio.TaskGroup() as tasks:
-                    for forwarder in forwarders:
-                        tasks.create_task(forwarder.run(stop_at_end))
+                    running = [tasks.create_task(each.run(stop_at_end)) for each in forwarders]
+                    # As a KeyboardInterrupt, the signal could strike inside a task, and be logged.
+                    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, _cancel, running)
             except ExceptionGroup as failures:
                 raise failures.exceptions[0] from None
+
+
+def _cancel(tasks: Sequence[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
 
 
 def _refusal(status: int) -> str:
