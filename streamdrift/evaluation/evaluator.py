@@ -32,6 +32,12 @@ Trend = Floats
 
 NO_TREND: Trend = np.empty((0, 3))
 
+Trace = Floats
+"""A few statistics of each feature in one window, to which later windows are compared."""
+
+HISTORY = 8
+"""How many earlier judged windows an assessment looks at."""
+
 # Bounds on a stack: its windows; the values of its arrays, which keeps them in the processor's
 # cache; and the values of its summaries with their segments, which keeps them under about 32 MB.
 _MAX_STACK = 64
@@ -72,10 +78,27 @@ class WindowEvaluator:
         """Assess a window. A time window's `start` chooses its seasonal baseline."""
         return self.assess_many([summary], [start])[0]
 
+    def trace(self, summaries: Sequence[Summary]) -> list[Trace]:
+        """Return each window's trace. It follows from that window's summary alone, and holds NaN
+        for what could not be measured."""
+        numeric = self._context.encoder.schema.select("numeric")
+        with np.errstate(invalid="ignore"):
+            return [
+                (each.parts["sums"].sum(axis=1) / each.whole.present[numeric])[None]
+                for each in summaries
+            ]
+
     def assess_many(
-        self, summaries: Sequence[Summary], starts: Sequence[int | None]
+        self,
+        summaries: Sequence[Summary],
+        starts: Sequence[int | None],
+        earlier: Sequence[Sequence[Trace]] | None = None,
     ) -> list[tuple[Assessment, Trend]]:
-        """Return what `assess` would for each window, in less time."""
+        """Return what `assess` would for each window, in less time.
+
+        `earlier` holds, for each window, the traces of up to `HISTORY` judged windows before it,
+        the oldest first.
+        """
         for summary in summaries:
             if summary.reference != self._hash:
                 raise ValueError(f"the summary is of another reference: {summary.reference}")
