@@ -36,6 +36,8 @@ class Input(Section):
     prediction: str | None = None
     label: str | None = None
     segment_by: str | None = None
+    id: str | None = None
+    """The field that identifies a row. It joins late labels, and names example rows."""
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -55,7 +57,7 @@ class Input(Section):
     @property
     def paths(self) -> tuple[str, ...]:
         """Every field that the monitor reads, once each."""
-        named = (*self.time_paths, *self.features, *self.outputs, self.segment_by)
+        named = (*self.time_paths, *self.features, *self.outputs, self.segment_by, self.id)
         return tuple(dict.fromkeys(filter(None, named)))
 
     @model_validator(mode="before")

@@ -8,6 +8,7 @@ import numpy as np
 from streamdrift.config.input import Input
 from streamdrift.decoding.categories import read_categories
 from streamdrift.decoding.columns import Column
+from streamdrift.decoding.ids import read_ids
 from streamdrift.decoding.numbers import drop_extremes, read_numbers
 from streamdrift.decoding.times import NO_TIME, event_times, why_no_time, within_calendar
 from streamdrift.records.batch import Batch, Decoded, Ints
@@ -80,4 +81,5 @@ def _to_batch(raw: RawBatch, input: Input) -> Batch:
         label=outputs.get(input.label or ""),
         segment=read_categories(columns[input.segment_by])[0] if input.segment_by else None,
         invalid=invalid,
+        id=read_ids(columns[input.id]) if input.id else None,
     )

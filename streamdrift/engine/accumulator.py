@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from streamdrift.records.batch import Batch
@@ -124,6 +125,8 @@ class WindowAccumulator:
                 joined = CategoricalColumn.concat(labels)
                 header["texts"], arrays["codes"] = joined.texts, narrowed(joined.codes)
             header["segmented"] = batch.segment is not None
+            if batch.id is not None:
+                header["ids"] = batch.id.to_list()
             columns = {name: getattr(batch, key) for name, key in _STORED_COLUMNS.items()}
             arrays |= {name: column for name, column in columns.items() if column is not None}
         return pack(header, arrays)
@@ -141,7 +144,9 @@ class WindowAccumulator:
             joined = CategoricalColumn(texts, arrays.pop("codes", np.empty(0, np.uint8)))
             labels = [joined[at : at + rows] for at in range(0, len(joined), rows)]
             segment = labels.pop() if header["segmented"] else None
-            columns = {_STORED_COLUMNS[name]: array for name, array in arrays.items()}
+            columns: dict[str, Any] = {_STORED_COLUMNS[name]: it for name, it in arrays.items()}
+            if "ids" in header:
+                columns["id"] = pl.Series(header["ids"], dtype=pl.String)
             accumulator.waiting = [Batch(categorical=tuple(labels), segment=segment, **columns)]
         return accumulator
 

@@ -39,7 +39,9 @@ class RequiredFields:
 
     def __init__(self, input: Input, labelled: bool) -> None:
         self._input, self._labelled = input, labelled
-        self._required = [path for path in input.paths if labelled or path != input.label]
+        # Training data seldom has the ids that the service gives to its requests.
+        optional = {input.id} if labelled else {input.label}
+        self._required = [path for path in input.paths if path not in optional]
         self._unseen = self._required
         self._names: dict[str, Any] = {}
         self._sources: set[str] = set()

@@ -11,6 +11,7 @@ import polars as pl
 from streamdrift.config.input import Input
 from streamdrift.decoding.categories import read_categories
 from streamdrift.decoding.columns import Column, as_text, split_by_type
+from streamdrift.decoding.ids import read_ids
 from streamdrift.decoding.numbers import as_numbers
 from streamdrift.decoding.time_of_day import clock_texts
 from streamdrift.files.documents import MessageChunk
@@ -65,6 +66,8 @@ def _monitored(series: pl.Series, path: str, input: Input) -> pl.Series:
     if path == input.timestamp and series.dtype in (pl.Datetime, pl.Date):
         moments = series.cast(pl.Datetime("us", "UTC"))
         return moments.dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
+    if path == input.id:
+        return read_ids(series)
     if path in input.categorical or path == input.segment_by:
         return series if series.dtype == pl.String else read_categories(series)[0].to_series()
     if series.dtype == pl.Object:

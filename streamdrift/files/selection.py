@@ -28,8 +28,9 @@ class Selection:
     @classmethod
     def of(cls, input: Input, *, everything: bool = False) -> Self:
         values = set(input.paths) - set(input.time_paths)
-        floats = () if input.decimal == "," else values - {*input.categorical, input.segment_by}
-        categories = () if everything else values - {*input.numeric, *input.outputs}
+        texts = {*input.categorical, input.segment_by, input.id}
+        floats = () if input.decimal == "," else values - texts
+        categories = () if everything else values - {*input.numeric, *input.outputs, input.id}
         return cls(input.paths, everything, floats, categories)
 
     def choose(self, names: Sequence[str], source: str) -> dict[int, str]:

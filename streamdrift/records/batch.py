@@ -39,6 +39,8 @@ class Batch:
     """Shape (features, rows): values that were present and unreadable. None if there are none."""
     place: Ints | None = None
     """Each row's place in its row-count window. None under time windows."""
+    id: pl.Series | None = None
+    """Each row's id as text, or null where it has none."""
 
     def __len__(self) -> int:
         return int(self.numeric.shape[1])
@@ -66,7 +68,7 @@ class Batch:
                 return None
             if isinstance(column, tuple):
                 return tuple(labels[rows] for labels in column)
-            if isinstance(column, CategoricalColumn):
+            if isinstance(column, CategoricalColumn | pl.Series):
                 return column[rows]
             return column[..., rows] if isinstance(rows, slice) else column.take(rows, axis=-1)
 
@@ -88,6 +90,11 @@ class Batch:
                 )
             if isinstance(like, CategoricalColumn):
                 return CategoricalColumn.concat(columns)
+            if isinstance(like, pl.Series):
+                return pl.concat(
+                    like.clear(len(batch)) if column is None else column
+                    for column, batch in zip(columns, batches, strict=True)
+                )
             absent = np.nan if like.dtype.kind == "f" else 0
             filled = [
                 np.full((*like.shape[:-1], len(batch)), absent, like.dtype)

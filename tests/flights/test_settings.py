@@ -77,6 +77,11 @@ def test_counted_windows(load, may):
     assert table["final"].tolist() == (table["rows"] == 300).tolist()
 
 
+def test_naming_an_id_changes_no_verdict(load, may):
+    named = load({"input.id": "request"}).backtest(may.assign(request=range(len(may))))
+    assert named.to_df()["status"].tolist() == load({}).backtest(may).to_df()["status"].tolist()
+
+
 def test_a_fault_in_one_segment_is_found_there(before_may, may):
     changes = {"input.segment_by": "origin", "window.every": "3d"}
     monitor = streamdrift.fit(before_may, settings=document(SETTINGS | changes))
