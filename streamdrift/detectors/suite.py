@@ -40,6 +40,8 @@ class SuiteResults(NamedTuple):
     seasons: list[Season | None]
     strength: Floats
     """Each window's strongest test of the features, among those that count under the rule."""
+    by_feature: Floats
+    """For each window and feature, the strongest test by a marginal detector."""
 
 
 def unit_rate(false_alarm_rate: float, calibrated: Sequence[str]) -> float:
@@ -99,6 +101,7 @@ class DetectorSuite:
             name: each for name, each in self.detectors.items() if isinstance(each, WindowDetector)
         }
         self._counts = self.tests.each(lambda each: each.name in self.detectors)
+        self._marginal = {name: each for name, each in self.detectors.items() if each.marginal}
 
     def measure(self, windows: SummaryStack) -> SuiteMeasurement:
         others = {name: each.measure(windows) for name, each in self._others.items()}
@@ -112,7 +115,15 @@ class DetectorSuite:
         for name, results in others.items():
             if self._others[name].tests_features:
                 strength = np.maximum(strength, results.strength.max(axis=1))
-        return SuiteResults(means, others, seasons, strength)
+        by_feature = np.zeros((len(strength), len(self.context.encoder.schema)))
+        firsts = np.arange(0, by_feature.size, by_feature.shape[1])[:, None]
+        for name, detector in self._marginal.items():
+            own = (
+                others[name].strength if name in others else means.strength[:, self.tests.at[name]]
+            )
+            # `at` is many times faster on one axis than on two.
+            np.maximum.at(by_feature.ravel(), (firsts + detector.features[0]).ravel(), own.ravel())
+        return SuiteResults(means, others, seasons, strength, by_feature)
 
     def select(self, results: SuiteResults, name: str, window: int) -> TestResults:
         """Return one detector's tests in one window."""
@@ -123,11 +134,7 @@ class DetectorSuite:
     def evidence(self, results: SuiteResults, window: int, summary: Summary) -> Evidence:
         detectors = self.tests.detectors | self.detectors
         selected = {name: self.select(results, name, window) for name in detectors}
-        moved = np.zeros(len(self.context.encoder.schema))
-        for name, detector in self.detectors.items():
-            if detector.marginal:
-                np.maximum.at(moved, detector.features[0], selected[name].strength)
-        moved[moved <= 1] = 0
+        moved = np.where(results.by_feature[window] > 1, results.by_feature[window], 0)
         sketch = summary.whole if self._segment is None else summary.segments[self._segment]
         usual, season = self.limits.null.sketch, results.seasons[window]
         means = season.means if season else None

@@ -16,7 +16,7 @@ from streamdrift.evaluation.decide import Decisions, decide
 from streamdrift.evaluation.explain import Explainer, Explanation
 from streamdrift.evaluation.limits import Limits
 from streamdrift.evaluation.measure import Measurer, Statistics, WindowMetrics
-from streamdrift.evaluation.severity import grade
+from streamdrift.evaluation.severity import grade, grade_findings
 from streamdrift.metrics import FEATURE_METRICS
 from streamdrift.metrics.statistics import mean
 from streamdrift.records.batch import Floats
@@ -141,6 +141,8 @@ class WindowEvaluator:
                 magnitude = self._context.calibration.magnitude
                 severity = grade(assessment, task, self._usual, magnitude)
                 assessment = replace(assessment, severity=severity)
+                findings = grade_findings(assessment, task, self._usual, magnitude)
+                assessment = replace(assessment, findings=findings)
             found.append(assessment)
         return list(zip(found, self._trends(metrics, statistics, decisions), strict=True))
 
@@ -163,7 +165,7 @@ class WindowEvaluator:
             status="insufficient_data" if strength is None else "drift" if strength > 1 else "ok",
             strength=strength,
             reconstruction_error=told.error,
-            features=self._features(metrics, at, told),
+            features=self._features(metrics, at, told, decisions),
             score=outcome.score,
             prediction=outcome.prediction,
             label=outcome.label,
@@ -177,13 +179,18 @@ class WindowEvaluator:
         )
 
     def _features(
-        self, metrics: WindowMetrics, window: int, told: Explanation
+        self, metrics: WindowMetrics, window: int, told: Explanation, decisions: Decisions | None
     ) -> dict[str, Feature]:
         values, counts = nullable(metrics.features[window]), metrics.histograms[window].tolist()
         shares = [None] * len(values) if told.error_shares is None else told.error_shares.tolist()
         suspects, sizes = set(told.suspects), self._context.histograms.sizes
+        strengths = (
+            decisions.whole.by_feature[window].tolist() if decisions else [None] * len(values)
+        )
         return {
-            name: Feature.of([*values[at], at in suspects, shares[at], counts[at][: sizes[at]]])
+            name: Feature.of(
+                [*values[at], at in suspects, shares[at], counts[at][: sizes[at]], strengths[at]]
+            )
             for at, name in enumerate(self._context.encoder.schema.names)
         }
 

@@ -85,7 +85,10 @@ class Explainer:
     def _output_findings(self, evidence: Evidence) -> list[Finding]:
         found = evidence.detectors[Outputs.name].explain(evidence.results[Outputs.name], evidence)
         source = self._context.monitor.input
-        return [Finding(each.kind, [getattr(source, each.kind)], each.message) for each in found]
+        return [
+            Finding(kind, [getattr(source, kind)], message, strength=float(strength))
+            for strength, kind, _, message, _ in found
+        ]
 
     def _explain_segments(
         self,
@@ -120,7 +123,7 @@ class Explainer:
         self, found: CandidateFinding, gaps: set[tuple[int, str | None]], summary: Summary
     ) -> Finding:
         """`gaps` holds each feature whose missing rate changed, with the segment where it did."""
-        _, kind, features, message, segment = found
+        strength, kind, features, message, segment = found
         confounded = (
             any({(at, segment), (at, None)} & gaps for at in features) and kind != "missing"
         )
@@ -133,7 +136,7 @@ class Explainer:
         elif kind in ("correlation", "nonlinear"):
             table = pair_table(self._context, summary.sample, *features)
         names = [self._context.encoder.schema.names[at] for at in features]
-        return Finding(kind, names, message, segment, confounded, table)
+        return Finding(kind, names, message, segment, confounded, table, float(strength))
 
 
 def _candidates(suite: DetectorSuite, evidence: Evidence, limit: int) -> list[CandidateFinding]:

@@ -1,6 +1,15 @@
 """How much a drifting window matters: by its effects where they are known, else by its size."""
 
-from streamdrift.records.measures import SEVERITIES, Assessment, Performance, Severity
+from dataclasses import replace
+
+from streamdrift.records.measures import (
+    SEVERITIES,
+    Assessment,
+    Finding,
+    Performance,
+    Severity,
+    Shift,
+)
 from streamdrift.tasks.base import Outcome, Task
 
 # The values at which each measure becomes a warning, and critical.
@@ -32,6 +41,27 @@ def grade(
     # A user who set a limit has said that it matters, and a model's own output always does.
     matters = any(each.kind in ("limit", "score", "prediction") for each in assessment.findings)
     return SEVERITIES[max(level, matters)]
+
+
+def grade_findings(
+    assessment: Assessment, task: Task, usual: Outcome, usual_magnitude: float = 0.0
+) -> list[Finding]:
+    """Grade each finding by its own features, and never above the graded `assessment`.
+
+    A finding about no single feature's values takes the window's severity.
+    """
+
+    def own(finding: Finding) -> Severity:
+        feature = assessment.features.get(finding.features[0]) if finding.features else None
+        if feature is None or feature.total_variation is None or len(finding.features) > 1:
+            return assessment.severity
+        missing = feature.missing_rate if finding.kind == "missing" else None
+        shift = Shift(magnitude=max(feature.total_variation, missing or 0))
+        alone = Assessment(status="drift", shift=shift, findings=[finding])
+        severity = grade(alone, task, usual, usual_magnitude)
+        return min(severity, assessment.severity, key=SEVERITIES.index)
+
+    return [replace(each, severity=own(each)) for each in assessment.findings]
 
 
 def _drops(before: Performance, after: Performance) -> list[float]:

@@ -14,7 +14,7 @@ from streamdrift.records.measures import Assessment, Finding, Severity, Shift
 
 SCHEMA_VERSION = 1
 
-AlertKind = Literal["drift", "slow_drift", "data_quality", "no_data"]
+AlertKind = Literal["drift", "slow_drift", "data_quality", "no_data", "volume"]
 AlertState = Literal["firing", "resolved"]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -65,6 +65,8 @@ class Alert:
     summary: str
     findings: list[Finding] = field(default_factory=list)
     shift: Shift = field(default_factory=Shift)
+    features: list[str] = field(default_factory=list)
+    """Every feature or output that the incident concerns."""
 
 
 @dataclass

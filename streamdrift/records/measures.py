@@ -70,6 +70,8 @@ class Feature(_HasMetrics):
     """This feature's share of the rise in reconstruction error, when that alerts."""
     histogram: list[int] = field(default_factory=list)
     """Rows in each bin of the feature's `Profile`."""
+    strength: float | None = None
+    """The strongest test of this feature's own values, as a multiple of its threshold."""
 
     @classmethod
     def of(cls, values: Iterable[Any]) -> Self:
@@ -137,6 +139,10 @@ class Finding:
     confounded: bool = False
     """One of the features has a missing-rate finding too, which may explain this one."""
     pair: PairTable | None = None
+    strength: float | None = None
+    """Its test as a multiple of the threshold. A broken limit has none."""
+    severity: Severity | None = None
+    """The severity that the window would have if nothing else had changed."""
 
 
 @dataclass(frozen=True)

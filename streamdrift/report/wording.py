@@ -11,6 +11,7 @@ KINDS: dict[AlertKind, str] = {
     "slow_drift": "Slow drift",
     "data_quality": "Bad records",
     "no_data": "No data",
+    "volume": "Few rows",
 }
 
 _UNITS = {
