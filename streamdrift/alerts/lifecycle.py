@@ -12,9 +12,11 @@ So an incident fires and then resolves. In between it speaks at most once: one t
 fires again when it has turned critical, or whoever is paged only for that would never hear.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
+from streamdrift.config.monitor import Alerting
 from streamdrift.records.events import Alert, AlertKind, AlertState, Window
 from streamdrift.records.ids import derive_id
 from streamdrift.records.measures import Finding, Severity, Shift
@@ -50,6 +52,29 @@ class IncidentState(Stored):
         self.critical = self.critical + 1 if severity == "critical" else 0
         return self.critical >= after and bool(self.firing and self.firing.severity != "critical")
 
+    def count(
+        self,
+        kind: AlertKind,
+        signal: Signal,
+        notice: "AlertContent",
+        at: object,
+        factory: "AlertFactory",
+        settings: Alerting,
+    ) -> Iterator[Alert]:
+        """Count a window, and yield the alert that it raises, if any."""
+        flips = self.flips(signal, settings.bad_windows, settings.good_windows)
+        escalates = self.escalates(notice.severity, settings.bad_windows)
+        if self.firing is None:
+            if flips:
+                self.firing = factory.fire(kind, notice, at)
+                yield self.firing
+        elif flips:
+            resolved, self.firing = factory.resolve(self.firing, notice, at), None
+            yield resolved
+        elif escalates:
+            self.firing = factory.escalate(self.firing, notice, at)
+            yield self.firing
+
 
 @dataclass(frozen=True)
 class AlertContent:
@@ -60,6 +85,7 @@ class AlertContent:
     severity: Severity = "warning"
     findings: list[Finding] = field(default_factory=list)
     shift: Shift = field(default_factory=Shift)
+    features: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -78,7 +104,7 @@ class AlertFactory:
 
     def resolve(self, firing: Alert, notice: AlertContent, at: object) -> Alert:
         # The severity stays, so that whatever routed the firing alert routes its end as well.
-        notice = replace(notice, severity=firing.severity)
+        notice = replace(notice, severity=firing.severity, features=firing.features)
         return self._write(firing.incident, firing.kind, "resolved", notice, at)
 
     def _write(
@@ -94,6 +120,10 @@ class AlertFactory:
             state=state,
             **vars(notice),
         )
+
+
+def lead_sentence(what: str, findings: list[Finding]) -> str:
+    return f"{what}: {findings[0].message}." if findings else f"{what}."
 
 
 def withdraw(firing: Alert, why: str, at: object) -> Alert:

@@ -15,12 +15,8 @@ from functools import partial
 from msgspec import field
 
 from streamdrift.alerts.lifecycle import withdraw
-from streamdrift.alerts.state_machine import (
-    AlertStateMachine,
-    StateMachineState,
-    WindowVerdict,
-    max_verdicts,
-)
+from streamdrift.alerts.state_machine import AlertStateMachine, StateMachineState
+from streamdrift.alerts.verdict import WindowVerdict, max_verdicts
 from streamdrift.config import Monitor
 from streamdrift.records.events import Alert
 from streamdrift.records.ids import derive_id

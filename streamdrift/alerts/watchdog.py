@@ -10,7 +10,7 @@ from itertools import groupby
 from math import ceil
 
 from streamdrift.alerts.lifecycle import AlertContent, AlertFactory
-from streamdrift.alerts.state_machine import MIN_BAD_RECORDS, WindowVerdict
+from streamdrift.alerts.verdict import MIN_BAD_RECORDS, WindowVerdict
 from streamdrift.baseline.ztest import MIN_ROWS
 from streamdrift.config import Monitor
 from streamdrift.config.base import SECOND

@@ -43,11 +43,22 @@ class Alerting(Section):
     """When results become alerts. None of this changes a window's own verdict."""
 
     fire_after: int | None = Field(None, ge=1)
-    resolve_after: int = Field(2, ge=1)
+    resolve_after: int | None = Field(None, ge=1)
     slow_drift: bool = True
     no_data: bool = True
     silence: Duration | None = None
     bad_share: float = Field(0.05, gt=0, le=1)
+    volume: bool = True
+
+    @property
+    def bad_windows(self) -> int:
+        """`fire_after`, or its default."""
+        return self.fire_after or 2
+
+    @property
+    def good_windows(self) -> int:
+        """`resolve_after`, or its default."""
+        return self.resolve_after or 2
 
 
 class Topics(Section):

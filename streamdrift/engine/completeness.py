@@ -19,7 +19,7 @@ from math import inf
 
 from sortedcontainers import SortedDict, SortedSet
 
-from streamdrift.alerts.state_machine import WindowVerdict, max_verdicts
+from streamdrift.alerts.verdict import WindowVerdict, max_verdicts
 from streamdrift.config import Monitor
 from streamdrift.config.base import DAY
 from streamdrift.engine.position import Position

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from sortedcontainers import SortedDict, SortedSet
 
 from streamdrift.alerts.reconciler import AlertReconciler
-from streamdrift.alerts.state_machine import WindowVerdict
+from streamdrift.alerts.verdict import WindowVerdict
 from streamdrift.alerts.watchdog import Counts, Observation, Watchdog
 from streamdrift.config import Monitor
 from streamdrift.config.base import SECOND

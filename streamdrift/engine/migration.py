@@ -8,7 +8,8 @@ from typing import Any
 
 from streamdrift.alerts.lifecycle import IncidentState
 from streamdrift.alerts.reconciler import ReconcilerState
-from streamdrift.alerts.state_machine import StateMachineState, WindowVerdict
+from streamdrift.alerts.state_machine import StateMachineState
+from streamdrift.alerts.verdict import WindowVerdict
 from streamdrift.alerts.watchdog import Rate, WatchdogState
 from streamdrift.engine.accumulator import WindowAccumulator
 from streamdrift.engine.messages import (

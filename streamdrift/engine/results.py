@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from streamdrift.alerts.state_machine import WindowVerdict
+from streamdrift.alerts.verdict import WindowVerdict
 from streamdrift.config import Monitor
 from streamdrift.engine.accumulator import WindowAccumulator
 from streamdrift.engine.fingerprint import config_fingerprint
@@ -15,8 +15,6 @@ from streamdrift.records.events import Result, Window, to_datetime
 from streamdrift.records.ids import derive_id
 from streamdrift.records.measures import Assessment
 from streamdrift.reference import Reference
-
-_LEADING_FINDINGS = 3
 
 
 class ResultBuilder:
@@ -76,12 +74,13 @@ class ResultBuilder:
             status=result.status,
             strength=result.strength,
             severity=result.severity,
-            findings=[replace(each, pair=None) for each in result.findings[:_LEADING_FINDINGS]],
+            findings=[replace(each, pair=None) for each in result.findings],
             shift=result.shift,
             trend=np.asarray(trend, np.float64).tolist(),
             invalid=accumulator.invalid,
             rejected=accumulator.rejected,
             reasons=dict(accumulator.reasons),
             blind_spots=result.blind_spots,
+            strengths=[round(each.strength or 0, 3) for each in result.features.values()],
         )
         return result, verdict

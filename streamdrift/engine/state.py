@@ -3,7 +3,7 @@
 from msgspec import field
 
 from streamdrift.alerts.reconciler import ReconcilerState
-from streamdrift.alerts.state_machine import WindowVerdict
+from streamdrift.alerts.verdict import WindowVerdict
 from streamdrift.alerts.watchdog import WatchdogState
 from streamdrift.engine.messages import Cutoff, PartitionNumber, PartitionProgress
 from streamdrift.records.events import Accounting, Alert

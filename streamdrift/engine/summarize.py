@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from streamdrift.alerts.state_machine import MIN_BAD_RECORDS
+from streamdrift.alerts.verdict import MIN_BAD_RECORDS
 from streamdrift.config import Monitor
 from streamdrift.config.base import SECOND
 from streamdrift.engine.codec import read_summarizer, write_summarizer

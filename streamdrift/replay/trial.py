@@ -41,7 +41,7 @@ class Trial:
     delay: Delay | None = None
     """The delay until that alert."""
     masked: bool = False
-    """An earlier incident was still firing when a window first noticed the fault."""
+    """An incident in one of its features was firing already when a window first noticed it."""
     outside: list[Alert] = field(default_factory=list)
     """The alerts that fired in windows without the fault."""
     flagged_outside: int = 0
@@ -74,7 +74,7 @@ class FaultScorer:
         self._names = set(injector.fault.names)
         self._trial = Trial(injector.fault)
         self._flagged: set[int] = set()
-        self._firing = False
+        self._firing: set[str] = set()
 
     def add(self, event: Result | Alert) -> None:
         trial, number = self._trial, self._number(event.window)
@@ -84,11 +84,15 @@ class FaultScorer:
             flags = named or any(event.features[name].alert for name in self._names)
             self._judge(event.window, within, flags and event.status == "drift")
             return
-        if event.kind == "drift":
-            self._firing = event.state == "firing"
+        named = named or not self._names.isdisjoint(event.features)
+        if event.state == "resolved":
+            self._firing.discard(event.incident)
+        elif event.kind == "drift" and named:
+            self._firing.add(event.incident)
+        explains = named or (number in self._flagged and not event.features)
         if event.state == "firing" and not within:
             trial.outside.append(event)
-        elif event.state == "firing" and not trial.alert and (named or number in self._flagged):
+        elif event.state == "firing" and not trial.alert and explains:
             trial.alert, trial.delay = event, self._delay(event.window)
 
     def conclude(self) -> Trial:
@@ -109,7 +113,7 @@ class FaultScorer:
             self._flagged.add(self._number(window))
             trial.noticed += 1
             if trial.first_noticed is None:
-                trial.first_noticed, trial.masked = self._delay(window), self._firing
+                trial.first_noticed, trial.masked = self._delay(window), bool(self._firing)
 
     def _number(self, window: Window) -> int:
         if window.start is None or self._window.every is None:

@@ -3,7 +3,8 @@
 import pytest
 
 from streamdrift.alerts.reconciler import AlertReconciler, ReconcilerState
-from streamdrift.alerts.state_machine import AlertStateMachine, WindowVerdict
+from streamdrift.alerts.state_machine import AlertStateMachine
+from streamdrift.alerts.verdict import WindowVerdict
 from streamdrift.records.batch import Batch
 from streamdrift.records.events import Window
 from streamdrift.records.measures import Finding, Shift

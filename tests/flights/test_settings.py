@@ -126,6 +126,13 @@ def test_alerts_follow_the_runs_of_drifting_days(load, baseline, summer):
     assert [(alert.state, alert.window.start) for alert in turns] == expected != []
 
 
+@pytest.mark.parametrize(("wanted", "states"), [(True, ["firing", "resolved"]), (False, [])])
+def test_a_collapse_in_rows_alerts_unless_switched_off(load, may, wanted, states):
+    lost = between(may, "2013-05-10", "2013-05-13").index
+    backtest = load({"alerts.volume": wanted}).backtest(may.drop(lost.difference(lost[::8])))
+    assert [each.state for each in backtest.alerts if each.kind == "volume"] == states
+
+
 def test_slow_drift_can_be_switched_off(load, flights):
     later = between(flights, "2013-05-01")
     # An open drift incident would hold slow drift back.

@@ -102,9 +102,15 @@ def test_an_alert_about_another_feature_is_no_catch(timed):
     assert trial.describe()[1].startswith("Missed")
 
 
-def test_a_fault_under_an_open_incident_is_told_as_masked(timed):
+def test_a_fault_fires_while_another_incident_is_open(timed):
     data = loans.applications(48, 8, richer=range(50, 56))
     trial = timed.backtest(data, fault=Fault("nulls", "region", at=AT)).trial
+    assert (trial.masked, trial.alert.features, trial.delay.windows) == (False, ["region"], 1)
+
+
+def test_a_fault_that_an_open_incident_has_told_of_is_masked(timed):
+    data = loans.applications(48, 8, richer=range(50, 56))
+    trial = timed.backtest(data, fault=Fault("shift", "income", at=AT, by=1)).trial
     assert (trial.masked, trial.alert, trial.first_noticed.windows) == (True, None, 1)
 
 
