@@ -7,10 +7,15 @@ Invariants:
 - The state holds where each partial is stored, never the partial.
 - A window is sealed only once every partition has adopted a cutoff beyond it. So each row that a
   partition has used reaches a result.
+- A result also rests on earlier windows. When one of those gains rows, the result is *stale* until
+  its window has been assessed again. It is published again only if that changes what it says.
 """
 
-from collections.abc import Iterator
+import dataclasses
+import zlib
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import islice
 
 from msgspec.structs import replace
 from sortedcontainers import SortedDict, SortedSet
@@ -24,12 +29,13 @@ from streamdrift.engine import horizon
 from streamdrift.engine.accumulator import WindowAccumulator
 from streamdrift.engine.codec import read_evaluator, write_evaluator
 from streamdrift.engine.completeness import CompletenessGate
+from streamdrift.engine.lookback import MAX_LOOKBACK
 from streamdrift.engine.messages import Cutoff, Message, Partial, PartitionProgress, Progress
-from streamdrift.engine.partials import PartialIndex, PartialStore, add_partials
+from streamdrift.engine.partials import IndexedWindows, PartialIndex, PartialStore
 from streamdrift.engine.position import Position
 from streamdrift.engine.results import ResultBuilder
 from streamdrift.engine.state import EvaluatorState, WindowState
-from streamdrift.records.events import Alert, Result
+from streamdrift.records.events import Alert, Result, to_json
 from streamdrift.reference import Reference
 from streamdrift.windows.watermark import AFTER_ALL, BEFORE_ALL, FUTURE
 
@@ -57,10 +63,10 @@ class StreamEvaluator:
             state, self._index = read_evaluator(snapshot)
         self._state = state
         self._settings = monitor.window
-        self._reference = reference
-        self._partials = partials
+        self._store = IndexedWindows(self._index, partials, reference)
         self._windows: SortedDict[int, WindowState] = SortedDict(state.windows)
         self._changed = SortedSet(w for w, held in state.windows.items() if held.changed)
+        self._stale = SortedSet(w for w, held in state.windows.items() if held.stale)
         self._provisional = SortedSet(
             w for w, held in state.windows.items() if held.results and not held.final
         )
@@ -134,7 +140,10 @@ class StreamEvaluator:
                 self._watchdog.note_arrival(index, before, part.written)
         self._index.add(index, part.partition, part.first_offset, address)
         held.add(part.rows, part.sent)
-        if not part.repeat:
+        self._results.forget(index)
+        if part.repeat:
+            self._mark_stale_after([index])
+        else:
             held.changed = True
             self._changed.add(index)
 
@@ -156,15 +165,18 @@ class StreamEvaluator:
         due = {index for index in changed if self._is_due(index, position)}
         due.update(self._provisional.irange(None, position.final - 1))
         yield from self._judge(sorted(due), position.final, position)
+        stale = [index for index in self._stale if self._is_due(index, position)]
+        yield from self._judge(stale, position.final, position)
 
     def _is_due(self, index: int, position: Position) -> bool:
-        """Should a window with new partials get its first result, or a revision, now?"""
+        """Should a changed or stale window get its first result, or a revision, now?"""
         held, every = self._windows[index], self._settings.every
         if every is None:
             return index < position.passed
         if held.results:
             first_wait = min(every // _FIRST_WAIT_SHARE, _MAX_FIRST_WAIT)
-            wait = min(first_wait * _WAIT_FACTOR ** (held.results - 1), _MAX_WAIT)
+            revisions = held.results + held.reassessments - 1
+            wait = min(first_wait * _WAIT_FACTOR**revisions, _MAX_WAIT)
             done = held.outgrown and position.heard - held.added >= self._settings.idle
             # A bulk load of history grows every window at once. Its revisions wait until the window
             # is quiet, since each one reads all the window's partials back.
@@ -183,33 +195,51 @@ class StreamEvaluator:
 
     def _judge(self, indexes: list[int], final_below: int, position: Position) -> Iterator[Result]:
         """Test the windows for drift, yield their results, and offer their verdicts to the gate."""
+        self._mark_stale_after(index for index in indexes if index in self._changed)
         totals = (self._total(index, index < final_below, position.now) for index in indexes)
-        for result, verdict in self._results.build(filter(None, totals)):
-            for complete in self._gate.offer(verdict, position):
-                self._record(complete, position)
-            yield result
+        for result, verdict, since in self._results.build(filter(None, totals), self._store):
+            held, digest = self._windows[verdict.index], zlib.crc32(to_json(result))
+            held.since = since
+            if digest != held.digest:
+                held.results, held.digest = held.results + 1, digest
+                held.revision = max(result.revision, held.revision + 1)
+                for complete in self._gate.offer(verdict, position):
+                    self._record(complete, position)
+                yield dataclasses.replace(result, revision=held.revision)
+
+    def _mark_stale_after(self, grown: Iterable[int]) -> None:
+        """Mark the results that rest on windows which have gained rows."""
+        for index in grown:
+            for later in islice(self._windows.irange(index + 1), MAX_LOOKBACK):
+                if (held := self._windows[later]).since <= index:
+                    held.stale = True
+                    self._stale.add(later)
 
     def _total(
         self, index: int, final: bool, now: int
     ) -> tuple[int, WindowAccumulator, bool] | None:
         """Sum a window's partials, and mark the window as published.
 
-        Return None if no result is needed: the window has neither gained rows nor become final.
+        Return None if no result is needed: the window has no new rows, and is not newly final or
+        stale.
         """
         held = self._windows[index]
         final = final or held.final
-        total = add_partials(self._partials, self._index.addresses(index), self._reference)
+        total = self._store.total(index)
         # Retention can delete partials. A result must not cover fewer rows than the one before it.
         lost = total.rows < held.published or not total.rows
         news = not lost and (total.rows > held.published or final > held.final)
         if lost:
             self._state.expired += held.rows - held.published
+        if held.stale and not lost and not news:
+            held.reassessments, news = held.reassessments + 1, True
         if news:
-            held.results, held.published, held.published_at = held.results + 1, total.rows, now
-        held.rows, held.final, held.changed = held.published, final, False
+            held.published, held.published_at = total.rows, now
+        held.rows, held.final, held.changed, held.stale = held.published, final, False, False
         held.grew_to = min(held.grew_to, held.rows)
         self._changed.discard(index)
-        if held.results and not final:
+        self._stale.discard(index)
+        if held.published and not final:
             self._provisional.add(index)
         else:
             self._provisional.discard(index)
@@ -240,9 +270,14 @@ class StreamEvaluator:
         done = sorted({*self._windows.irange(None, state.sealed - 1), *strays})
         unfinished = [each for each in done if each in self._changed or each in self._provisional]
         yield from self._judge(unfinished, AFTER_ALL, position)
+        yield from self._judge([each for each in done if each in self._stale], AFTER_ALL, position)
         for index in done:
             del self._windows[index]
+        for index in strays:
             self._index.remove(index)
+            self._results.forget(index)
+        # Later windows still look back at the latest sealed ones.
+        self._index.trim(state.sealed, keep=MAX_LOOKBACK)
 
     def _observe(self, partitions: list[PartitionProgress], position: Position) -> Observation:
         every = self._settings.every

@@ -3,9 +3,11 @@
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
+from sortedcontainers import SortedDict
 
 from streamdrift.engine.accumulator import WindowAccumulator
 from streamdrift.engine.messages import Partial
@@ -30,8 +32,8 @@ class PartialIndex:
     """
 
     def __init__(self) -> None:
-        self._addresses: dict[int, array[int]] = {}
-        self._starts: dict[int, array[int]] = {}
+        self._addresses: SortedDict[int, array[int]] = SortedDict()
+        self._starts: SortedDict[int, array[int]] = SortedDict()
 
     def add(self, window: int, partition: int, first_offset: int, address: int) -> None:
         if window not in self._addresses:
@@ -44,6 +46,14 @@ class PartialIndex:
 
     def remove(self, window: int) -> None:
         del self._addresses[window], self._starts[window]
+
+    def trim(self, window: int, keep: int) -> None:
+        """Remove the windows before this one, but for the latest `keep`."""
+        for old in self._addresses.keys()[: max(self._addresses.bisect_left(window) - keep, 0)]:
+            self.remove(old)
+
+    def before(self, window: int) -> Iterator[int]:
+        return self._addresses.irange(None, window - 1, reverse=True)
 
     def addresses(self, window: int) -> Sequence[int]:
         return self._addresses[window]
@@ -66,6 +76,21 @@ class PartialIndex:
             for window, run in zip(arrays["windows"].tolist(), runs, strict=True):
                 table[window] = array("q", run.tobytes())
         return index
+
+
+@dataclass(frozen=True)
+class IndexedWindows:
+    """A live monitor's `WindowStore`."""
+
+    index: PartialIndex
+    partials: PartialStore
+    reference: Reference
+
+    def before(self, window: int) -> Iterator[int]:
+        return self.index.before(window)
+
+    def total(self, window: int) -> WindowAccumulator:
+        return add_partials(self.partials, self.index.addresses(window), self.reference)
 
 
 class _Extent(NamedTuple):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +11,20 @@ from streamdrift.alerts.verdict import WindowVerdict
 from streamdrift.config import Monitor
 from streamdrift.engine.accumulator import WindowAccumulator
 from streamdrift.engine.fingerprint import config_fingerprint
+from streamdrift.engine.lookback import Lookback, WindowStore
 from streamdrift.evaluation import Trend, WindowEvaluator
 from streamdrift.records.events import Result, Window, to_datetime
 from streamdrift.records.ids import derive_id
 from streamdrift.records.measures import Assessment
 from streamdrift.reference import Reference
+
+
+class Judged(NamedTuple):
+    result: Result
+    verdict: WindowVerdict
+    """What alerts need of the result."""
+    since: int
+    """The earliest window whose rows could change it."""
 
 
 class ResultBuilder:
@@ -25,23 +35,31 @@ class ResultBuilder:
         self._monitor = monitor
         self._reference = reference
         self._evaluator = WindowEvaluator(reference, monitor)
+        self._lookback = Lookback(monitor, reference, self._evaluator)
+
+    def forget(self, window: int) -> None:
+        """Hear that a window has gained rows."""
+        self._lookback.forget(window)
 
     def build(
-        self, windows: Iterable[tuple[int, WindowAccumulator, bool]]
-    ) -> Iterator[tuple[Result, WindowVerdict]]:
-        """Yield each window's result, and what alerts need of it. Many are assessed in one call.
+        self, windows: Iterable[tuple[int, WindowAccumulator, bool]], store: WindowStore
+    ) -> Iterator[Judged]:
+        """Yield each window's result. Many are assessed in one call.
 
-        A window is given as its number, all its rows, and whether its result is final.
+        A window is given as its number, all its rows, and whether its result is final. The windows
+        before it are looked up in `store`.
         """
         windows = iter(windows)
         while stack := list(islice(windows, self._evaluator.stack_size)):
-            summaries = [accumulator.summarize(self._reference) for _, accumulator, _ in stack]
+            subjects = self._lookback.subjects([window[:2] for window in stack], store)
             spans = [self._span(index, accumulator) for index, accumulator, _ in stack]
             assessed = self._evaluator.assess_many(
-                summaries, [span[0] if span else None for span in spans]
+                [each.summary for each in subjects],
+                [span[0] if span else None for span in spans],
+                [each.earlier for each in subjects],
             )
-            for window, (assessment, trend) in zip(stack, assessed, strict=True):
-                yield self._result(*window, assessment, trend)
+            for window, subject, found in zip(stack, subjects, assessed, strict=True):
+                yield Judged(*self._result(*window, *found), subject.since)
 
     def _span(self, index: int, accumulator: WindowAccumulator) -> tuple[int, int] | None:
         every = self._monitor.window.every

@@ -9,7 +9,7 @@ from streamdrift.engine.messages import Cutoff, PartitionNumber, PartitionProgre
 from streamdrift.records.events import Accounting, Alert
 from streamdrift.records.measures import Status
 from streamdrift.records.stored import Stored
-from streamdrift.windows.watermark import BEFORE_ALL, Watermark
+from streamdrift.windows.watermark import AFTER_ALL, BEFORE_ALL, Watermark
 
 # A window that gains less than this share of its rows has not really grown.
 _GROWTH = 0.01
@@ -81,6 +81,15 @@ class WindowState(Stored):
     """These two are as alerts last heard them."""
     first_rows: int = 0
     """The rows that it had when alerts first heard of it."""
+    since: int = AFTER_ALL
+    """The earliest window whose rows could change its result."""
+    stale: bool = False
+    """Such a window has gained rows since this one was assessed."""
+    reassessments: int = 0
+    """How often it has been assessed again for that reason alone."""
+    revision: int = -1
+    digest: int = 0
+    """These two are its latest result's. The digest is a checksum of all that it says."""
 
     @property
     def outgrown(self) -> bool:

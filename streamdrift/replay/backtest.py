@@ -49,7 +49,7 @@ class Replay:
     def __iter__(self) -> Iterator[Result | Alert]:
         advice = "Make room, or set TMPDIR to a folder that has some."
         with explained("the backtest's temporary file", advice), TemporaryFile() as file:
-            yield from self._judge(SpillFile(file))
+            yield from self._judge(SpillFile(file, self._reference))
         if not self.accounting.used:
             raise no_rows(self._source, next(iter(self.reasons), None))
 
@@ -59,7 +59,7 @@ class Replay:
         incidents = AlertStateMachine(self._monitor, self._reference, results.fingerprint)
         for window, accumulator in self._gather():
             spill.put(window, accumulator.compact(self._reference))
-        for result, verdict in results.build(self._totals(spill)):
+        for result, verdict, _ in results.build(self._totals(spill), spill):
             yield result
             yield from incidents.step(verdict)
 
@@ -67,7 +67,7 @@ class Replay:
         """Yield each window in order, with all its rows and whether its result is final."""
         first_open = self._first_open_window()
         for window in spill.windows:
-            accumulator = WindowAccumulator.total_in_chunks(spill.take(window), self._reference)
+            accumulator = spill.total(window)
             whole = accumulator.rows >= (self._monitor.window.rows or 0)
             yield window, accumulator, whole and window < first_open
 
