@@ -23,6 +23,8 @@ class Input(Section):
     """Properties of the Schema Registry client, for Avro, Protobuf and JSON Schema."""
     rows: str | None = None
     """The path of the row, or of the array of rows, inside an event."""
+    where: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """The values that a row may have in each of these fields. Other rows are skipped."""
     timestamp: str | None = None
     time_of_day: str | None = None
     """The second path of `timestamp: [Date, Time]`. `timestamp` then holds the first."""
@@ -58,7 +60,7 @@ class Input(Section):
     def paths(self) -> tuple[str, ...]:
         """Every field that the monitor reads, once each."""
         named = (*self.time_paths, *self.features, *self.outputs, self.segment_by, self.id)
-        return tuple(dict.fromkeys(filter(None, named)))
+        return tuple(dict.fromkeys(filter(None, (*named, *self.where))))
 
     @model_validator(mode="before")
     @classmethod
@@ -87,6 +89,19 @@ class Input(Section):
                 features.append(name)
             _limit_features(len(features))
         return tuple(features)
+
+    @field_validator("where", mode="before")
+    @classmethod
+    def _allowed_values(cls, where: Any) -> dict[str, list[str]]:
+        if not isinstance(where, dict):
+            raise ValueError("write each field with its value, such as {model: churn}")
+        allowed = {}
+        for path, given in where.items():
+            values = given if isinstance(given, list | tuple | set | frozenset) else [given]
+            if not path or not values or not all(map(_is_single_value, values)):
+                raise ValueError(f"give {path!r} a value, or a list of values: [a, b]")
+            allowed[str(path)] = sorted(map(str, values))
+        return allowed
 
     @field_validator("timestamp_format")
     @classmethod
@@ -117,6 +132,10 @@ class Input(Section):
         if self.registry and "url" not in self.registry:
             raise ValueError("registry has no url. Add one, such as url: http://localhost:8081")
         return self
+
+
+def _is_single_value(value: object) -> bool:
+    return not isinstance(value, dict | list | tuple | None) and bool(str(value).strip())
 
 
 def _is_pattern(text: str) -> bool:

@@ -36,7 +36,10 @@ def escape(value: Any) -> Any:
 
 
 def escape_block(block: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: escape(value) for key, value in block.items()}
+    escaped = {key: escape(value) for key, value in block.items()}
+    if isinstance(where := block.get("where"), Mapping):
+        escaped["where"] = {path: escape(values) for path, values in where.items()}
+    return escaped
 
 
 def resolve(properties: Mapping[str, str], section: str) -> dict[str, str]:

@@ -2,14 +2,15 @@
 
 Most messages are one *bare* row: a JSON object with no envelope around it. The fast path parses
 those straight into the monitor's fields. A message in which it finds no feature takes the slow
-path, and is parsed again in full. It may be an envelope, an array of rows, a record in a registry's
-framing, or broken.
+path, and is parsed again in full. It may be an envelope, an array of rows, a model server's batch,
+a record in a registry's framing, or broken.
 """
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import compress, pairwise
 from math import inf
+from types import NoneType
 from typing import Any, cast
 
 import numpy as np
@@ -17,6 +18,7 @@ import numpy as np
 from streamdrift.config.input import Input
 from streamdrift.decoding import connect, json_text
 from streamdrift.decoding.batches import RawBatch, read_values
+from streamdrift.decoding.columnar import ColumnBatch, join_batches
 from streamdrift.decoding.debezium import refuse_schemaless
 from streamdrift.decoding.envelopes import (
     CLOUD_EVENT,
@@ -30,6 +32,7 @@ from streamdrift.decoding.extractor import Columns, FieldExtractor, gather
 from streamdrift.decoding.limits import MAX_VALUES, OverBudget
 from streamdrift.decoding.messages import MessageReader
 from streamdrift.decoding.paths import top_keys
+from streamdrift.decoding.where import RowFilter
 from streamdrift.records.batch import Batch, Decoded, Ints
 
 # Messages are decoded in pieces small enough that their Python objects, some tens of bytes each,
@@ -56,6 +59,7 @@ class Decoder:
         self._piece_bytes = max(_BYTES_PER_PIECE, self._piece * self._width * _BYTES_PER_FIELD)
         self._reader = MessageReader(input.registry, input)
         self._unwrapper = Unwrapper(input)
+        self._filter = RowFilter(input.where)
         # A path such as `payload.x` or `after.x` reaches into an envelope on the fast path. So that
         # path also extracts the marker fields, which show when a message needs the slow one.
         keys = top_keys(input.paths)
@@ -124,6 +128,7 @@ class Decoder:
             raw = self._find_rows(values, texts, json_text.past_limits(texts, sizes))
         finally:
             self._reader.types.forget()
+        raw = self._filter.select(raw)
         for path in self._debezium_markers:
             if _has_values(markers := cast(list[Any], raw.columns[path])):
                 return refuse_schemaless(raw, markers, self._input)
@@ -141,25 +146,41 @@ class Decoder:
             bare = {}  # Free the fast path's values, so that a huge message is not in memory twice.
 
         rows: list[Any] = []
+        batches: dict[int, ColumnBatch] = {}
         origin, rejected, skipped = [], [], []
         for at in slow:
             found = [Unreadable(refused[at])] if at in refused else self._unwrap(values[at])
             if not found:
                 skipped.append(at)
+            elif type(found[0]) is ColumnBatch:
+                self._reader.budget.spend(found[0].size * self._width)
+                batches[at] = found[0]
+                continue
             elif len(found) > 1:
                 self._reader.budget.spend(len(found) * self._width)
+                if type(found[-1]) is dict:  # Any reasons come last, so these are all rows.
+                    rows += found
+                    origin += [at] * len(found)
+                    continue
             for row in found:
                 if isinstance(row, Unreadable):
                     rejected.append((at, str(row)))
                 else:
                     rows.append(row)
                     origin.append(at)
-        columns, origins = self._extractor.columns(rows), np.array(origin, np.int64)
-        if bare:  # Merge the rows of both paths, in the order of their messages.
-            origins = np.concatenate([np.arange(len(values)), origins])
-            kept = np.delete(np.arange(len(origins)), slow)
+        parts = [(bare, np.arange(len(values)))] if bare else []
+        if rows or not batches:
+            parts.append((self._extractor.columns(rows), np.array(origin, np.int64)))
+        if batches:
+            fields = join_batches(list(batches.values()), self._extractor.keys)
+            sizes = [batch.size for batch in batches.values()]
+            parts.append((self._extractor.follow(fields), np.repeat(list(batches), sizes)))
+        columns, origins = parts[0]
+        if len(parts) > 1:  # Merge the rows of all kinds, in the order of their messages.
+            origins = np.concatenate([origins for _, origins in parts])
+            kept = np.delete(np.arange(len(origins)), slow if bare else [])
             kept = kept[origins[kept].argsort(kind="stable")]
-            columns, origins = gather([bare, columns], kept.tolist()), origins[kept]
+            columns, origins = gather([part for part, _ in parts], kept.tolist()), origins[kept]
         return RawBatch(len(values), columns, origins, rejected, skipped)
 
     def _bare_columns(self, texts: Sequence[bytes]) -> Columns:
@@ -175,16 +196,23 @@ class Decoder:
         return self._extractor.follow(self._reader.fields(texts, self._extractor))
 
     def _needing_slow_path(self, columns: Columns, texts: Sequence[bytes]) -> Sequence[int]:
-        """Return the positions of the messages that show no feature, or an envelope's marker."""
+        """Return the positions of the messages that may be no bare row.
+
+        They show no feature, an array as their first feature, or an envelope's marker.
+        """
         every = range(len(texts))
         positions: Sequence[int] = every
-        for column in map(columns.__getitem__, self._bare_features):
-            if not positions or all(column):
-                positions = []
-                break
-            if _has_values(column):
-                positions = [at for at in positions if column[at] is None]
         marked: list[int] = []
+        for column in map(columns.__getitem__, self._bare_features):
+            kinds = set(map(type, column))
+            if list in kinds:
+                marked += [at for at in positions if type(column[at]) is list]
+            if NoneType not in kinds:
+                positions = []
+            elif len(kinds) > 1:
+                positions = [at for at in positions if column[at] is None]
+            if not positions:
+                break
         if _has_values(deleted := columns[DELETED]):
             marked += compress(every, map(IS_DELETED, deleted))
         if self._opens_cloud_events and _has_values(versions := columns[CLOUD_EVENT]):

@@ -1,14 +1,18 @@
 """Finds the rows inside a parsed message: in an envelope, in an array, or under a key."""
 
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 from streamdrift.config.input import Input
+from streamdrift.decoding.columnar import BatchReader, ColumnBatch
 from streamdrift.decoding.errors import Unreadable, quote
 from streamdrift.decoding.limits import MAX_ROWS, too_many_rows
 from streamdrift.decoding.paths import ABSENT, look_up, top_keys
+from streamdrift.decoding.payloads import common_length
+from streamdrift.decoding.where import RowFilter
 
 Row = dict[str, Any]
+Found = list[Row | ColumnBatch | Unreadable]
 
 # This limits rows × fields, since a row takes memory even for the fields that it lacks. It allows
 # MAX_ROWS for a monitor of up to 24 fields.
@@ -90,41 +94,87 @@ class Unwrapper:
         self._paths = input.paths
         self._max_rows = min(MAX_ROWS, _MAX_CELLS // len(self._paths))
         self._reads_vectors = any(path.startswith("[") for path in input.features)
+        self._batches = BatchReader(input)
+        self._filter = RowFilter(input.where)
 
-    def rows(self, document: Any) -> list[Row | Unreadable]:
-        """Return a message's rows, and the reasons for those that are unusable."""
+    def rows(self, document: Any) -> Found:
+        """Return a message's rows or its one batch, and the reasons for what is unusable."""
         content, around = open_envelopes(document)
         if isinstance(content, dict) and CLOUD_EVENT in content and self._path is None:
             data, attributes = _open_cloud_event(content)
             content, inner = open_envelopes(data)
             around = around | attributes | inner
-        if not isinstance(content, dict):
-            return self._each(content, around)
-        row = around | content if around else content
+        is_object = isinstance(content, dict)
+        row = (around | content if around else content) if is_object else around
+        if self._path is None and self._batches.is_one_row(content):
+            return [row]
+        try:
+            return (
+                self._rows_inside(content, row, around) if is_object else self._each(content, row)
+            )
+        except Unreadable as error:
+            # Return a copy, since the error's traceback would keep the batch in a reference cycle.
+            return [] if self._filter.excludes(row) else [Unreadable(str(error))]
+
+    def _rows_inside(self, content: Row, row: Row, around: Row) -> Found:
         if self._path is not None:
             found = look_up(row, self._path)
-            if found is ABSENT:
-                return [Unreadable(f"the event has no {quote(self._path)}, named by input.rows")]
-            return [] if found is None else self._each(found, row)
-        if not self._feature_keys.isdisjoint(content):
-            return [row]
-        holders = [key for key, value in content.items() if self._holds_rows(value)]
-        if len(holders) > 1 and self._has_features(around):
-            return [row]
-        if len(holders) > 1:
-            candidates = " and ".join(map(quote, holders[:2]))
-            return [Unreadable(f"both {candidates} hold features. Set input.rows to one of them")]
-        if holders:
-            return self._each(content[holders[0]], row)
-        return [Unreadable(self._why_no_row(content)) if self._keys.isdisjoint(row) else row]
+            holders = {} if found is ABSENT else {self._path: found}
+        elif self._feature_keys.isdisjoint(content):
+            holders = {key: value for key, value in content.items() if self._holds_rows(value)}
+        else:
+            holders = {"": content}
+        nodes = list(holders.values())
+        is_plain = any(map(self._batches.is_one_row, nodes))
+        if not is_plain and (batch := self._batch(content, row, nodes)) is not None:
+            return batch
+        if len(nodes) > 1 and not self._has_features(around):
+            candidates = " and ".join(map(quote, islice(holders, 2)))
+            raise Unreadable(f"both {candidates} hold features. Set input.rows to one of them")
+        if len(nodes) == 1 and nodes[0] is not content:
+            return [] if nodes[0] is None else self._each(nodes[0], row)
+        if not nodes and not self._filter.admits(row):
+            return []
+        if not nodes and self._path is not None:
+            raise Unreadable(f"the event has no {quote(self._path)}, named by input.rows")
+        if self._keys.isdisjoint(row):
+            raise Unreadable(self._why_no_row(content))
+        return [row]
 
-    def _each(self, content: Any, around: Row) -> list[Row | Unreadable]:
+    def _batch(self, content: Row, row: Row, holders: list[Any]) -> Found | None:
+        """Return an event's batch, or nothing if it rightly has no rows. None if it is no batch."""
+        batches, columns = self._batches, None
+        payloads = batches.payloads(content)
+        has_list = list in map(type, holders)
+        if has_list and all(payload.lists_rows for payload in payloads):
+            return None
+        if payloads:
+            columns = batches.read_payloads(payloads, row)
+        if columns is None and len(holders) == 1 and isinstance(holders[0], dict):
+            columns = batches.read_arrays(holders[0])
+        if columns is None:
+            if any(map(self._holds_rows, holders)):
+                return None
+            if not has_list and batches.has_no_rows(content, payloads):
+                return []
+            if self._filter.admits(row):
+                batches.refuse_other_columns(payloads)
+            return None
+        size = common_length(columns)
+        inherited = {key: row[key] for key in row if key in self._keys and key not in columns}
+        self._check_limits(size, inherited)
+        for key, value in inherited.items():
+            columns[key] = [value] * size
+        return [ColumnBatch(size, columns)] if size else []
+
+    def _each(self, content: Any, around: Row) -> Found:
         inherited = {key: value for key, value in around.items() if key in self._keys}
         items = content if isinstance(content, list) and not self._is_vector(content) else [content]
-        if len(items) > 1 and (reason := self._past_limits(len(items), inherited)):
-            return [Unreadable(reason)]
+        self._check_limits(len(items), inherited)
+        if len(items) > 1 and self._are_rows(items):
+            return list(map(inherited.__or__, items)) if inherited else items
         found = [self._row(item, inherited) for item in items]
-        rows: list[Row | Unreadable] = [row for row in found if row is not None]
+        rows: Found = [row for row in found if row is not None]
         if len(rows) == len(items):
             return rows
         # Rejections are capped at the number of good rows. That still makes half of the records
@@ -135,15 +185,26 @@ class Unwrapper:
             reasons[-1] += f". {more:,} more rows of the message are unusable"
         return rows + list(map(Unreadable, reasons))
 
-    def _past_limits(self, rows: int, inherited: Row) -> str | None:
+    def _are_rows(self, items: list[Any]) -> bool:
+        """Tell, without Python for each item, whether all are objects that need no unwrapping."""
+        return (
+            set(map(type, items)) == {dict}
+            and not any(map(self._keys.isdisjoint, items))
+            and not any(map(dict.__contains__, items, repeat(CLOUD_EVENT)))
+        )
+
+    def _check_limits(self, rows: int, inherited: Row) -> None:
+        if rows <= 1:
+            return
         if rows > self._max_rows:
-            return too_many_rows(rows, self._max_rows)
+            raise Unreadable(too_many_rows(rows, self._max_rows))
         values = (look_up(inherited, path) for path in self._paths) if inherited else ()
         size = rows * sum(len(value) for value in values if isinstance(value, str | bytes))
         if size > _MAX_INHERITED_CHARACTERS:
             limit = _MAX_INHERITED_CHARACTERS >> 20
-            return f"the message's {rows:,} rows inherit over {limit} MiB of text in all, the limit"
-        return None
+            raise Unreadable(
+                f"the message's {rows:,} rows inherit over {limit} MiB of text in all, the limit"
+            )
 
     def _row(self, item: Any, inherited: Row) -> Row | None:
         if not isinstance(item, dict):
@@ -154,7 +215,8 @@ class Unwrapper:
             data, attributes = _open_cloud_event(item)
             item = attributes | data if isinstance(data, dict) else item
         row: Row = inherited | item if inherited else item
-        return None if self._keys.isdisjoint(row) else row
+        # Under `input.where`, a row without the monitor's fields goes on, to be skipped.
+        return None if self._keys.isdisjoint(row) and not self._filter else row
 
     def _is_vector(self, node: Any) -> bool:
         if not (self._reads_vectors and isinstance(node, list) and node):

@@ -9,4 +9,6 @@ def config_fingerprint(monitor: Monitor, reference: Reference) -> str:
     """Return a hash of the settings that decide a window's rows and their summary."""
     window, source = monitor.window, monitor.input
     time = source.time_paths if source.time_of_day else source.timestamp
-    return derive_id(monitor.name, reference.hash, window.every, window.rows, source.topic, time)
+    settings = (monitor.name, reference.hash, window.every, window.rows, source.topic, time)
+    # A monitor without a filter keeps the hash that its stored state has.
+    return derive_id(*settings, *sorted(source.where.items()))

@@ -22,7 +22,7 @@ _ALMOST_A_NUMBER = re.compile(r"[^\d\[{]{0,4}\d[\d.,' ]*\D{0,8}")
 
 def check_usable(decoded: Decoded, locate: Callable[[int], str]) -> None:
     """Raise if a file starts with mostly unusable rows."""
-    if len(decoded.rejected) > len(decoded.batch):
+    if len(decoded.rejected) > len(decoded.batch) + len(decoded.skipped):
         record, reason = decoded.rejected[0]
         raise InputError(f"{locate(record)}: {reason}. Most rows of this file cannot be used.")
 

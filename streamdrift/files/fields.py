@@ -7,6 +7,7 @@ from typing import Any
 from streamdrift.config.input import Input
 from streamdrift.decoding import json_text
 from streamdrift.decoding.batches import RawBatch
+from streamdrift.decoding.columnar import ColumnBatch
 from streamdrift.decoding.envelopes import Unwrapper, open_envelopes
 from streamdrift.decoding.errors import Unreadable
 from streamdrift.decoding.paths import ABSENT, look_up
@@ -59,10 +60,12 @@ class RequiredFields:
         if not self._unseen:
             return
         self._sources.add(messages.source)
-        self._has_rows = self._has_rows or len(raw.origin) > 0
+        self._has_rows = self._has_rows or len(raw.origin) + len(raw.skipped) > 0
         unwrapper = Unwrapper(self._input)
         for document in _documents(messages.values[:_SAMPLE_SIZE]):
-            rows = [row for row in unwrapper.rows(document) if isinstance(row, dict)]
+            found = unwrapper.rows(document)
+            rows = [row for row in found if isinstance(row, dict)]
+            rows += [batch.first_row() for batch in found if isinstance(batch, ColumnBatch)]
             for row in rows[:_SAMPLE_SIZE] or [open_envelopes(document)[0]]:
                 self._names.update(flatten(row))
                 self._unseen = [path for path in self._unseen if look_up(row, path) is ABSENT]

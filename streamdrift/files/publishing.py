@@ -68,7 +68,7 @@ def _monitored(series: pl.Series, path: str, input: Input) -> pl.Series:
         return moments.dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
     if path == input.id:
         return read_ids(series)
-    if path in input.categorical or path == input.segment_by:
+    if path in input.categorical or path == input.segment_by or path in input.where:
         return series if series.dtype == pl.String else read_categories(series)[0].to_series()
     if series.dtype == pl.Object:
         written = _plain(series)

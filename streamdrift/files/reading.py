@@ -10,6 +10,7 @@ from typing import Any
 from streamdrift.config.input import Input
 from streamdrift.decoding import Decoder
 from streamdrift.decoding.batches import RawBatch, read_values
+from streamdrift.decoding.where import RowFilter
 from streamdrift.errors import InputError
 from streamdrift.files.checks import check_usable, check_values
 from streamdrift.files.delimited import csv_tables
@@ -49,7 +50,8 @@ def read_chunks(
 ) -> Iterator[tuple[Chunk, RawBatch, Decoded]]:
     """Yield each chunk as it was read, as raw columns, and decoded.
 
-    With `everything`, tables keep the columns that the monitor does not name.
+    With `everything`, tables keep the columns that the monitor does not name. A table's raw columns
+    still have the rows that `input.where` skips.
     """
 
     def timestamps() -> Iterator[TableChunk]:
@@ -58,6 +60,7 @@ def read_chunks(
 
     formats = FormatInference(input, timestamps, conventions or Conventions())
     decoder = Decoder(input.model_copy(update={"registry": {}}))
+    row_filter = RowFilter(input.where)
 
     fields, has_rows = RequiredFields(input, labelled), False
     opened = open_sources(sources, Selection.of(input, everything=everything))
@@ -65,9 +68,10 @@ def read_chunks(
         for number, chunk in enumerate(chunks or ()):
             if isinstance(chunk, TableChunk):
                 fields.see_table(chunk)
-                raw = _raw_batch(chunk, input, formats)
+                whole = _raw_batch(chunk, input, formats)
+                raw = row_filter.select(whole)
             else:
-                raw = decoder.extract(chunk.values)
+                whole = raw = decoder.extract(chunk.values)
                 fields.see_messages(chunk, raw, is_last=chunk.is_last and following is None)
             decoded = read_values(raw, input)
             if number == 0:
@@ -77,7 +81,7 @@ def read_chunks(
                     check_usable(decoded, chunk.locate)
                 check_values(raw, input, chunk.locate, labelled)
             has_rows = has_rows or len(decoded.batch) > 0
-            yield chunk, raw, _located(decoded, chunk.locate)
+            yield chunk, whole, _located(decoded, chunk.locate)
     fields.finish()
 
 

@@ -28,7 +28,7 @@ class Selection:
     @classmethod
     def of(cls, input: Input, *, everything: bool = False) -> Self:
         values = set(input.paths) - set(input.time_paths)
-        texts = {*input.categorical, input.segment_by, input.id}
+        texts = {*input.categorical, input.segment_by, input.id, *input.where}
         floats = () if input.decimal == "," else values - texts
         categories = () if everything else values - {*input.numeric, *input.outputs, input.id}
         return cls(input.paths, everything, floats, categories)

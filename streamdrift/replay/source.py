@@ -90,6 +90,9 @@ def no_rows(source: RowSource, reason: str | None) -> InputError:
         return InputError(f"{what} has no usable row. The first was rejected: {reason}")
     if source.time_range != TimeRange():
         return InputError(f"{what} has no rows in that range. Widen --from and --to.")
+    if where := source.monitor.input.where:
+        fields = " and ".join(f"{path}: {', '.join(values)}" for path, values in where.items())
+        return InputError(f"{what} has no rows that match input.where ({fields}).")
     return InputError(f"{what} has no rows.")
 
 

@@ -1,0 +1,193 @@
+"""Reads a monitor's fields from an event that holds a batch, column by column.
+
+Python runs once for each column of a message, and never for each of its rows.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from functools import reduce
+from itertools import repeat
+from operator import iadd
+from typing import Any, NamedTuple
+
+from streamdrift.config.input import Input
+from streamdrift.decoding.errors import Unreadable, quote
+from streamdrift.decoding.paths import ABSENT, look_up, top_keys
+from streamdrift.decoding.payloads import (
+    REQUEST_KEYS,
+    RESPONSE_KEYS,
+    RESPONSE_PREFIX,
+    Columns,
+    Payload,
+    Wanted,
+    common_length,
+    find_payloads,
+    read_side_by_side,
+)
+
+_ITEM = re.compile(r"([^\[]*)\[(\d{1,9})\]")
+_SINGLE_VALUES = frozenset((float, int, str, bool))
+_SHOWN_NAMES = 5
+
+
+class ColumnBatch(NamedTuple):
+    """The rows of one message. Each column is named by the first step of a path, or by all."""
+
+    size: int
+    columns: Columns
+
+    def first_row(self) -> dict[str, Any]:
+        return {name: column[0] for name, column in self.columns.items()}
+
+
+def join_batches(batches: Sequence[ColumnBatch], keys: Iterable[str]) -> dict[str, list[Any]]:
+    """Put batches end to end, with None where one lacks a key."""
+    tables = [batch.columns for batch in batches]
+    blanks = [[None] * batch.size for batch in batches]
+    present, absent = set().union(*tables), reduce(iadd, blanks, [])
+    return {
+        key: reduce(iadd, map(dict.get, tables, repeat(key), blanks), [])  # type: ignore[arg-type]
+        if key in present
+        else absent
+        for key in keys
+    }
+
+
+class BatchReader:
+    """Finds the batch in an event: a model server's payload, or an object of arrays."""
+
+    def __init__(self, input: Input) -> None:
+        self._rows = input.rows
+        self._features = input.features
+        self._keys = top_keys(input.paths)
+        self._whole_vectors = frozenset[str]()
+        # For each column that is read as a vector, the paths of its items with their positions.
+        self._items: dict[str, dict[str, int]] = defaultdict(dict)
+        for path in input.paths:
+            if item := _ITEM.fullmatch(path):
+                self._items[item[1]][path] = int(item[2])
+        self._bare_items = self._items.pop("", {})
+        self._vectors = self._whole_vectors | self._items.keys()
+        self._long_vectors = self._whole_vectors | {
+            name for name, items in self._items.items() if max(items.values())
+        }
+        names = self._keys | self._vectors | set(REQUEST_KEYS if self._bare_items else ())
+        self._wanted = Wanted(frozenset(names | {n.removeprefix(RESPONSE_PREFIX) for n in names}))
+        self._feature_keys = top_keys(input.features)
+        self._numeric_keys = top_keys(input.numeric)
+        # A field that a path such as `applicant.income` steps into is an object, and no column.
+        self._column_keys = self._keys - top_keys(p for p in input.paths if "." in p) | {
+            *input.paths
+        }
+        self._watches_responses = (input.rows or "").rpartition(".")[2] in RESPONSE_KEYS
+
+    def is_one_row(self, node: Any) -> bool:
+        """Tell whether a node is a plain row, by the first feature that it has."""
+        if not isinstance(node, dict):
+            return False
+        if type(node.get(self._features[0])) in _SINGLE_VALUES:
+            return True
+        if self._feature_keys.isdisjoint(node):
+            return False
+        for path in self._features:
+            if (value := look_up(node, path)) is not ABSENT and value is not None:
+                return not self._is_column(path, value)
+        return False
+
+    def payloads(self, event: dict[str, Any]) -> list[Payload]:
+        """Return an event's responses, and those of its requests that `input.rows` allows."""
+        rows = self._rows
+        return [
+            payload
+            for payload in find_payloads(event)
+            if rows is None or payload.is_response or f"{payload.path}.".startswith(f"{rows}.")
+        ]
+
+    def read_payloads(self, payloads: list[Payload], around: dict[str, Any]) -> Columns | None:
+        """Return the monitor's columns, or None if they include no feature. Raises Unreadable."""
+        inputs, outputs = read_side_by_side(payloads, self._wanted)
+        columns = inputs | outputs if outputs else inputs
+        if self._bare_items and (name := next(filter(inputs.__contains__, REQUEST_KEYS), None)):
+            columns |= _items_of(columns[name], self._bare_items)
+        for name in self._vectors.intersection(columns) if self._vectors else ():
+            columns[name] = self._as_vectors(name, columns[name])
+            if "." in name:  # A path would take the dot for a step, unless a key spells all of it.
+                columns |= _items_of(columns[name], self._items.get(name, {}))
+        if not self._keys.issuperset(columns):
+            columns = {name: column for name, column in columns.items() if name in self._keys}
+        if self._feature_keys.isdisjoint(columns):
+            return None
+        for name, column in columns.items():
+            if column and type(column[0]) is list and len(column[0]) == 1:
+                columns[name] = column if name in self._vectors else _unboxed(column)
+        size = common_length(columns)
+        # An array beside the payload, such as one of labels, may have a value for each row.
+        for name in self._keys.intersection(around).difference(columns):
+            if self._is_column(name, around[name]) and len(around[name]) == size:
+                columns[name] = around[name]
+        return columns
+
+    def read_arrays(self, node: dict[str, Any]) -> Columns | None:
+        """Return the columns of a batch by column, or None if a node is no such batch.
+
+        One array among a row's fields is only an invalid value. So two features must be arrays, and
+        so must every numeric one that the node has.
+        """
+        keys = filter(self._column_keys.__contains__, node)
+        columns: Columns = {key: node[key] for key in keys if self._is_column(key, node[key])}
+        if len(self._feature_keys.intersection(columns)) < 2:
+            return None
+        return columns if self._numeric_keys.isdisjoint(node.keys() - columns.keys()) else None
+
+    def has_no_rows(self, event: dict[str, Any], payloads: list[Payload]) -> bool:
+        """Tell whether an event rightly lacks the features: it is a response, or an empty batch.
+
+        For a monitor whose `input.rows` names the responses, it is the requests that lack them.
+        """
+        found = list(find_payloads(event)) if self._rows else payloads
+        return bool(found) and all(
+            each.is_response != self._watches_responses or each.content == [] for each in found
+        )
+
+    def refuse_other_columns(self, payloads: list[Payload]) -> None:
+        """Raise if a request has columns that are not the monitor's, and say which it has."""
+        if not any(payload.is_certain for payload in payloads):
+            return
+        inputs, outputs = read_side_by_side(payloads, Wanted())
+        found = ", ".join(map(quote, [*inputs, *outputs][:_SHOWN_NAMES])) or "no columns"
+        raise Unreadable(
+            f"the batch has none of the monitor's features, such as {quote(self._features[0])}. "
+            f"It has {found}"
+        )
+
+    def _is_column(self, name: str, value: Any) -> bool:
+        """Tell whether a field holds a value for each of several rows, and not one row's value."""
+        if type(value) is not list:
+            return False
+        return name not in self._vectors or (bool(value) and type(value[0]) is list)
+
+    def _as_vectors(self, name: str, column: Sequence[Any]) -> Sequence[Any]:
+        """Give a flat tensor its second dimension, for a monitor that reads items of it."""
+        if not column or type(column[0]) not in _SINGLE_VALUES:
+            return column
+        return [list(column)] if name in self._long_vectors else list(map(list, zip(column)))
+
+
+def _items_of(rows: Sequence[Any], items: dict[str, int]) -> Columns:
+    """Return some items of each row, under their paths. A flat array is one row."""
+    if rows and type(rows[0]) is not list:
+        rows = [rows] if max(items.values(), default=0) else list(zip(rows))
+    elif set(map(type, rows)) - {list}:
+        return {}
+    if not rows:
+        return dict.fromkeys(items, ())
+    columns = list(zip(*rows, strict=False))
+    return {path: columns[at] for path, at in items.items() if at < len(columns)}
+
+
+def _unboxed(column: Collection[Any]) -> Sequence[Any]:
+    """Turn rows of one value each, as a tensor of shape [n, 1] has them, into those values."""
+    if set(map(type, column)) == {list} and set(map(len, column)) == {1}:
+        return reduce(iadd, column, [])
+    return list(column)

@@ -1,0 +1,77 @@
+"""Cuts a tensor into rows along its first dimension, once its data agrees with its shape."""
+
+from itertools import chain
+from math import prod
+from typing import Any
+
+from streamdrift.decoding.errors import Unreadable, quote
+
+# NumPy allowed this many until its version 2. The limit keeps the product of a shape cheap.
+_MAX_DIMENSIONS = 32
+
+
+def nested_rows(name: str, data: list[Any]) -> list[Any]:
+    """Return the rows of a tensor in nested arrays: each a single value, or a flat array."""
+    if not data or type(data[0]) is not list:
+        return data
+    _check_lengths(name, data)
+    if data[0] and type(data[0][0]) is list:
+        return _cut(_flattened(name, data), len(data))
+    return data
+
+
+def shaped_rows(name: str, shape: Any, data: Any) -> list[Any]:
+    """Return the rows of a tensor with a declared shape. Its data may be flat or nested.
+
+    Nothing is built from the shape alone, so a huge one costs no memory.
+    """
+    if type(data) is not list:
+        raise Unreadable(f"the tensor {quote(name)} has no array of data")
+    is_flat = not data or type(data[0]) is not list
+    if is_flat and shape in ([len(data)], [len(data), 1]):
+        return data
+    values = _flattened(name, data)
+    shape = _dimensions(name, shape, len(values))
+    rows = shape[0] if shape else 1
+    if prod(shape) != len(values) or (rows and not values):
+        raise Unreadable(
+            f"the tensor {quote(name)} has the shape {quote(shape)}, and {len(values):,} values"
+        )
+    if not is_flat and 1 not in (rows, len(data)) and rows != len(data):
+        raise Unreadable(
+            f"the tensor {quote(name)} has the shape {quote(shape)}, and {len(data):,} rows of data"
+        )
+    return _cut(values, rows) if len(shape) > 1 and values else values
+
+
+def _dimensions(name: str, shape: Any, values: int) -> list[int]:
+    """Check a declared shape. As in NumPy, one dimension may be -1, for what the rest leave."""
+    is_short = type(shape) is list and len(shape) <= _MAX_DIMENSIONS
+    if not is_short or not all(type(size) is int and -1 <= size < 1 << 63 for size in shape):
+        raise Unreadable(f"the tensor {quote(name)} has no usable shape: {quote(shape)}")
+    if -1 not in shape:
+        return list(shape)
+    others = -prod(shape)
+    if shape.count(-1) > 1 or not others:
+        raise Unreadable(f"the tensor {quote(name)} has no usable shape: {quote(shape)}")
+    return [values // others if size == -1 else size for size in shape]
+
+
+def _flattened(name: str, data: list[Any]) -> list[Any]:
+    while data and type(data[0]) is list:
+        _check_lengths(name, data)
+        data = list(chain.from_iterable(data))
+    return data
+
+
+def _check_lengths(name: str, arrays: list[Any]) -> None:
+    if set(map(type, arrays)) != {list} or len(set(map(len, arrays))) > 1:
+        raise Unreadable(f"the rows of {quote(name)} are not arrays of one length")
+
+
+def _cut(values: list[Any], rows: int) -> list[Any]:
+    if rows == 1:
+        return [values]
+    if not values:
+        return [None] * rows
+    return list(map(list, zip(*[iter(values)] * (len(values) // rows), strict=True)))
