@@ -18,9 +18,9 @@ from streamdrift.alerts.lifecycle import withdraw
 from streamdrift.alerts.state_machine import AlertStateMachine, StateMachineState
 from streamdrift.alerts.verdict import WindowVerdict, max_verdicts
 from streamdrift.config import Monitor
-from streamdrift.records.events import Alert
+from streamdrift.records.events import Alert, to_json
 from streamdrift.records.ids import derive_id
-from streamdrift.records.stored import Stored
+from streamdrift.records.stored import Stored, to_builtins
 from streamdrift.reference import Reference
 
 # So many windows are counted again after a revision, which takes some 20 ms for 20 features.
@@ -85,7 +85,8 @@ class AlertReconciler:
             self._drop_beyond(index + self._horizon)
             state.first = index if state.first is None else min(index, state.first)
         before = state.verdicts.get(index)
-        if before is None or before.window.rows != verdict.window.rows:
+        # They are compared as JSON, in which one NaN equals another.
+        if before is None or to_json(to_builtins(before)) != to_json(to_builtins(verdict)):
             state.verdicts[index] = verdict
 
     def expect_revisions(self, windows_back: int) -> None:
