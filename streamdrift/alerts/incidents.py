@@ -52,6 +52,8 @@ class Incident(Stored):
     returns: int = 0
     critical: int = 0
     """Critical windows in a row."""
+    seen: int = 0
+    """The index of the last window that had one of its causes."""
 
     def since(self, count: int) -> list[Cause]:
         return [cause for seen, causes in self.causes.items() if seen >= count for cause in causes]
@@ -98,7 +100,7 @@ class DriftIncidents:
             last.append(finding)
         for incident, share in zip(list(state.open), shares, strict=True):
             yield from self._follow(incident, share, verdict)
-        state.ended = [each for each in state.ended if each.since(state.count - self._memory)]
+        state.ended = [each for each in state.ended if verdict.index - each.seen <= self._memory]
         yield from self._open(new, verdict)
 
         state.unexplained = [name for finding in new for name in finding.features]
@@ -198,6 +200,7 @@ class DriftIncidents:
             if at >= count - kept
         } | {count: list(seen)}
         incident.causes = {at: each for at, each in causes.items() if each}
+        incident.seen = verdict.index if findings else incident.seen
         if not verdict.strengths:
             # An earlier release stored this verdict, with only some of its findings.
             incident.gathering = count + 1

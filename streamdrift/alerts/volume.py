@@ -55,6 +55,8 @@ class Volume:
                 fell = f"{rows:,} in a window, where about {level * usual:,.0f} are usual"
                 return Signal.BAD, f"The number of rows has collapsed: {fell}."
             state.levels, state.adopted = [rows / usual] * _RECENT, True
+        elif state.collapsed and not (judged and rows > self._share**0.5 * level * usual):
+            return None  # A collapse is over only when the rows are nearer to usual than to it.
         if lowest:
             state.levels = [*state.levels, rows / usual][-_RECENT:]
         if not (judged or state.adopted):
@@ -89,7 +91,8 @@ class Volume:
         slots = starts // self._slot % cycle
         self._profile = np.array([np.median(rows[slots == each]) for each in range(cycle)])
         usual = self._profile[slots]
-        levels = rows[(usual > 0) & (rows > 0)] / usual[(usual > 0) & (rows > 0)]
+        busy = (usual >= _MIN_USUAL_ROWS) & (rows > 0)
+        levels = rows[busy] / usual[busy]
         if len(levels) > _RECENT:
             before = np.lib.stride_tricks.sliding_window_view(levels[:-1], _RECENT)
             dips = levels[_RECENT:] / np.median(before, axis=1)

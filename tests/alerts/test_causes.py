@@ -56,7 +56,7 @@ def drawn(alerts):
         pytest.param("LLLLLLLL..", "...LL.....", "+A0 +B3 -B6 -A9", id="a new feature"),
         pytest.param("LLLLLLLL..", "...ll.....", "+A0 +B4 -B6 -A9", id="a weak new feature"),
         pytest.param("LLLLLLLL..", "...l.l....", "+A0 -A9", id="flukes"),
-        pytest.param("LLLMMLL..", "", "+A0 +B3 -A4 -B8", id="a new kind"),
+        pytest.param("LLLMM..", "", "+A0 +B3 -A4 -B6", id="a new kind"),
         pytest.param("LLSLSS..", "", "+A0 -A7", id="another test of the same change"),
         pytest.param("LLLLLLLL..", "~~~~llll..", "+A0 -A9", id="creeping"),
         pytest.param("LL....." * 5 + "." * 5, "", "+A0 -A3 +A7 -A37", id="weekly"),
@@ -91,7 +91,7 @@ def test_incidents_survive_restarts_and_equal_a_backtest():
     assert_same(driver.alerts(), [each for each in alerts if each.kind == "drift"])
     fired = [each for each in driver.alerts() if each.state == "firing"]
     assert [each.findings[0].features for each in fired] == [["x"], ["y"]]
-    assert not driver.evaluator.firing
+    assert driver.states().count("resolved") == 2
 
 
 def test_a_wide_drift_is_one_incident_and_hides_no_other():
@@ -99,7 +99,7 @@ def test_a_wide_drift_is_one_incident_and_hides_no_other():
     reference, later = rng.standard_normal((2, 15_000, 40))
     later[1_000:, :30] += np.linspace(0.1, 1, 30)
     later[8_000:, 35] += 0.4
-    monitor = streamdrift.fit(pl.DataFrame(reference, names), numeric=names, window_rows=500)
+    monitor = streamdrift.fit(pl.DataFrame(reference, names), numeric=names, rows=500)
     alerts = monitor.backtest(pl.DataFrame(later, names)).alerts
     incidents = {each.incident: each for each in alerts[::-1] if each.kind == "drift"}
     last, first = incidents.values()

@@ -116,13 +116,14 @@ def test_alerts_follow_the_runs_of_drifting_days(load, baseline, summer):
     assert drifting(backtest) == drifting(baseline) | set(cancelled.index[cancelled > 0.03])
 
     expected, state = [], "resolved"
-    for status, run in groupby(backtest.results, lambda result: result.status):
-        days, (turn, needed) = list(run), ("firing", 3) if status == "drift" else ("resolved", 4)
+    for broken, run in groupby(backtest.results, lambda r: cancelled[r.window.start] > 0.03):
+        days, (turn, needed) = list(run), ("firing", 3) if broken else ("resolved", 4)
         if turn != state and len(days) >= needed:
             expected.append((state := turn, days[needed - 1].window.start))
-    drift = [alert for alert in backtest.alerts if alert.kind == "drift"]
+    limits = {a.incident for a in backtest.alerts if a.findings and a.findings[0].kind == "limit"}
+    own = [alert for alert in backtest.alerts if alert.incident in limits]
     # An incident that turns critical fires a second time.
-    turns = [next(same) for _, same in groupby(drift, lambda alert: alert.state)]
+    turns = [next(same) for _, same in groupby(own, lambda alert: alert.state)]
     assert [(alert.state, alert.window.start) for alert in turns] == expected != []
 
 
