@@ -5,13 +5,14 @@ from pathlib import Path
 
 from jsonschema import Draft202012Validator
 
-from streamdrift.records.events import Alert, Result, json_schema
+from streamdrift.records.events import Alert, PerformanceResult, Result, json_schema
 
 FOLDER = Path(__file__).parents[1] / "docs" / "schemas"
+FILES = {Result: "result", PerformanceResult: "performance", Alert: "alert"}
 
 
 def path(kind):
-    return FOLDER / f"{kind.__name__.lower()}.json"
+    return FOLDER / f"{FILES[kind]}.json"
 
 
 def current(kind):
@@ -28,5 +29,5 @@ def validate(kind, data):
 
 
 if __name__ == "__main__":
-    for record in (Result, Alert):
+    for record in FILES:
         path(record).write_text(current(record), encoding="utf-8")

@@ -2,15 +2,17 @@
 
 import re
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from pydantic import Field, field_validator, model_validator
 
 from streamdrift.config.base import DAY, SECOND, Duration, Properties, Section
 from streamdrift.config.detection import Reconstruction, Thresholds
 from streamdrift.config.input import Input
+from streamdrift.config.labels import LateLabels
 
-TopicRole = Literal["results", "alerts", "rejected", "partials", "checkpoints"]
+_LabelRole = Literal["performance", "join"]
+TopicRole = Literal["results", "alerts", "rejected", "partials", "checkpoints", _LabelRole]
 
 
 class Windowing(Section):
@@ -69,6 +71,8 @@ class Topics(Section):
     rejected: str | None = None
     partials: str | None = None
     checkpoints: str | None = None
+    performance: str | None = None
+    join: str | None = None
 
 
 class Monitor(Section):
@@ -76,6 +80,7 @@ class Monitor(Section):
     reference: Path | None = None
     kafka: Properties = Field(default_factory=dict)
     input: Input
+    labels: LateLabels | None = None
     window: Windowing
     reconstruction: Reconstruction = Reconstruction()
     thresholds: Thresholds = Thresholds()
@@ -85,6 +90,12 @@ class Monitor(Section):
     @property
     def reference_path(self) -> Path:
         return self.reference or Path(f"{self.name}.reference")
+
+    @property
+    def topic_roles(self) -> list[TopicRole]:
+        """The topics that this monitor writes. Two are only for labels that come on a topic."""
+        unused = () if self.labels and self.labels.topic else get_args(_LabelRole)
+        return [role for role in get_args(TopicRole) if role not in unused]
 
     def topic(self, role: TopicRole) -> str:
         return getattr(self.topics, role) or f"{self.name}.drift.{role}"
@@ -99,8 +110,15 @@ class Monitor(Section):
         return name
 
     @model_validator(mode="after")
+    def _joinable_labels(self) -> Self:
+        if self.labels is not None:
+            self.labels.check(self.input)
+        return self
+
+    @model_validator(mode="after")
     def _distinct_topics(self) -> Self:
-        names = [self.input.topic, *map(self.topic, Topics.model_fields)]  # type: ignore[arg-type]
+        read = {self.input.topic, self.labels and self.labels.topic}
+        names = [*read, *map(self.topic, self.topic_roles)]
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f"the topic {name!r} has two roles. Give each its own topic")

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from typing import cast, get_args
+from typing import cast
 
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import ConfigResource, NewTopic  # type: ignore[attr-defined]
@@ -49,6 +49,9 @@ def topic_settings(monitor: Monitor, role: TopicRole) -> dict[str, str]:
         # Whoever wants to know what is firing reads this topic, and an incident can last months.
         "alerts": 365 * DAY,
     }
+    if monitor.labels is not None:
+        # A label can come first, and waits as long for its prediction as that does for a label.
+        retention["join"] = 3 * monitor.labels.hold + (monitor.window.every or 0) + 14 * DAY
     if role in retention:
         settings["retention.ms"] = str(retention[role] // MILLISECOND)
     return settings
@@ -63,13 +66,14 @@ def ensure_topics(monitor: Monitor, cluster: Cluster | None = None) -> list[int]
     cluster = cluster or Cluster.of(monitor)
     fix = "Check input.topic, or create the topic: `streamdrift send` does."
     partitions = existing_partitions(cluster, input_topic(monitor), fix)
-    for role in get_args(TopicRole):
+    for role in monitor.topic_roles:
         topic, settings = monitor.topic(role), topic_settings(monitor, role)
         if not cluster.partitions(topic):
             tuning = _SMALL_SEGMENTS if role == "checkpoints" else {}
             create_topic(cluster, topic, 1, settings, tuning)
-        elif role in ("partials", "checkpoints") and not is_embedded(cluster):
-            _check_settings(cluster, topic, settings, monitor.window.effective_horizon)
+        elif role in ("partials", "checkpoints", "join") and not is_embedded(cluster):
+            held = monitor.labels.hold if monitor.labels and role == "join" else None
+            _check_settings(cluster, topic, settings, held or monitor.window.effective_horizon)
     return partitions
 
 

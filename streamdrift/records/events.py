@@ -10,11 +10,11 @@ from typing import Any, Literal, TypeVar
 import orjson
 from pydantic import TypeAdapter
 
-from streamdrift.records.measures import Assessment, Finding, Severity, Shift
+from streamdrift.records.measures import Assessment, Finding, Metrics, Severity, Shift
 
 SCHEMA_VERSION = 1
 
-AlertKind = Literal["drift", "slow_drift", "data_quality", "no_data", "volume"]
+AlertKind = Literal["drift", "slow_drift", "data_quality", "no_data", "volume", "performance"]
 AlertState = Literal["firing", "resolved"]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -46,6 +46,26 @@ class Result(Assessment):
     monitor: str
     reference: str
     window: Window
+
+
+@dataclass(frozen=True, kw_only=True)
+class PerformanceResult:
+    """How the model did on one window, by late labels. The highest `revision` of an `id` holds."""
+
+    schema_version: int = SCHEMA_VERSION
+    id: str
+    revision: int
+    monitor: str
+    reference: str
+    window: Window
+    labelled: int
+    """The rows that the metrics rest on."""
+    sample_rate: float = 1.0
+    """The share of the ids that were joined. It is under 1 only when memory ran short."""
+    realized: Metrics | None
+    estimated: Metrics | None
+    """What the model's outputs and features alone predict for the same rows."""
+    findings: list[Finding] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,7 +119,7 @@ def from_json(kind: type[T], data: bytes) -> T:
     return value
 
 
-def json_schema(kind: type[Result | Alert]) -> dict[str, Any]:
+def json_schema(kind: type[Result | PerformanceResult | Alert]) -> dict[str, Any]:
     return _adapter(kind).json_schema(mode="serialization")
 
 

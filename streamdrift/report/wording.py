@@ -12,6 +12,7 @@ KINDS: dict[AlertKind, str] = {
     "data_quality": "Bad records",
     "no_data": "No data",
     "volume": "Few rows",
+    "performance": "Performance",
 }
 
 _UNITS = {

@@ -6,13 +6,11 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import cycle
-from typing import get_args
 
 import pytest
 import trustme
 from confluent_kafka.admin import NewTopic
 
-from streamdrift.config.monitor import TopicRole
 from streamdrift.errors import ConfigError
 from streamdrift.kafka.clients import Cluster
 from streamdrift.kafka.topics import topic_settings
@@ -78,7 +76,7 @@ def prepare(broker, monitor, user, without=None):
         "input": ("read", "TOPIC", monitor.input.topic),
         "group": ("read", "GROUP", f"{monitor.name}.drift", "PREFIXED"),
     }
-    for role in get_args(TopicRole):
+    for role in monitor.topic_roles:
         topics.append(NewTopic(monitor.topic(role), 1, config=topic_settings(monitor, role)))
         grants[role] = (WORKER_NEEDS[role], "TOPIC", monitor.topic(role))
     for created in broker.admin().create_topics(topics).values():
@@ -118,7 +116,7 @@ def test_a_worker_needs_only_the_documented_rights_under_each_way_of_logging_in(
     with running_worker(log, *files, "--http", "off", "--log-level", "debug") as worker:
         for monitor, _ in monitors:
             eventually(lambda m=monitor: worker.check() and broker.read(m.topic("alerts")))
-    topics = map(monitors[0][0].topic, get_args(TopicRole))
+    topics = map(monitors[0][0].topic, monitors[0][0].topic_roles)
     published = [message.value() for topic in topics for message in broker.read(topic)]
     assert published.count(b"junk") == 2
     assert not any(PASSWORD.encode() in (value or b"") for value in published)
