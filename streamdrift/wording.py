@@ -27,10 +27,10 @@ def percent_change(before: float, after: float) -> str:
     return f"{percent(before)} → {percent(after)}"
 
 
-def listing(names: Sequence[str], limit: int = 4) -> str:
-    """Join names with commas and "and", counting those beyond the first few."""
+def listing(names: Sequence[str], limit: int = 4, conjunction: str = "and") -> str:
+    """Join names with commas and a conjunction, counting those beyond the first few."""
     shown = [*names[:limit], f"{len(names) - limit:,} more"] if len(names) > limit else [*names]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+    return f" {conjunction} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def _figure(value: float, digits: int) -> str:

@@ -1,6 +1,8 @@
 """A baseline and its parts. They hold data only: detectors turn them into limits."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
 
 from streamdrift.baseline.outputs import OutputBaseline
 from streamdrift.baseline.pair_tables import PairTables
@@ -9,6 +11,7 @@ from streamdrift.baseline.sigma_bands import SigmaBands
 from streamdrift.baseline.ztest import Overdispersion, ScoreMoments
 from streamdrift.config import Windowing
 from streamdrift.records.batch import Floats, Ints
+from streamdrift.records.outputs import OutputKey
 from streamdrift.sketches.bins import Bins, Singles
 from streamdrift.sketches.sketch import Sketch
 from streamdrift.sketches.summary import Parts
@@ -37,6 +40,23 @@ class Calibration:
     """The 90th percentile of the shift's magnitude in the reference's own windows."""
     score: OutputBaseline | None = None
     prediction: OutputBaseline | None = None
+    probabilities: tuple[OutputBaseline, ...] = ()
+    """Of the classes that are tested, where the score has a probability for each."""
+
+    @property
+    def outputs(self) -> dict[OutputKey, OutputBaseline]:
+        """The baseline of each output that has one, by the key of its scale."""
+        keys: list[OutputKey] = ["score", "prediction", *range(len(self.probabilities))]
+        baselines = zip(keys, (self.score, self.prediction, *self.probabilities), strict=True)
+        return {key: baseline for key, baseline in baselines if baseline}
+
+    def with_outputs(self, outputs: Mapping[OutputKey, OutputBaseline]) -> Self:
+        return replace(
+            self,
+            score=outputs.get("score"),
+            prediction=outputs.get("prediction"),
+            probabilities=tuple(each for key, each in outputs.items() if isinstance(key, int)),
+        )
 
     @property
     def budgets(self) -> tuple[float, float]:

@@ -2,14 +2,17 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from streamdrift.config.base import Properties, Section
+from streamdrift.wording import listing
 
 MAX_FEATURES = 2_000
 MAX_PATH_STEPS = 32
+MAX_CLASSES = 256  # Each adds 8 kB to a window's summary.
 
 EPOCH_UNITS = ("s", "ms", "us", "ns", "days", "excel")
 
@@ -34,9 +37,17 @@ class Input(Section):
     decimal: Literal[".", ","] | None = None
     numeric: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
-    score: str | None = None
+    task: Literal["binary", "multiclass", "regression"] = "binary"
+    score: str | dict[str, str] | None = None
+    """Under multiclass: each class's field, or one field that holds an array."""
     prediction: str | None = None
     label: str | None = None
+    positive: str | None = None
+    """The positive class. Under multiclass, the class whose share effects are measured on."""
+    classes: tuple[str, ...] = ()
+    """A multiclass model's classes, in the order of the score's array."""
+    unit: str | None = Field(None, max_length=20)
+    """The unit of a regression's target, for messages."""
     segment_by: str | None = None
     id: str | None = None
     """The field that identifies a row. It joins late labels, and names example rows."""
@@ -48,8 +59,35 @@ class Input(Section):
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        """Those of the score, the prediction and the label that the monitor names."""
-        return tuple(filter(None, (self.score, self.prediction, self.label)))
+        """The fields of the score, the prediction and the label that the monitor names."""
+        scores = self.score.values() if isinstance(self.score, dict) else [self.score]
+        return tuple(filter(None, (*scores, self.prediction, self.label)))
+
+    @property
+    def has_class_names(self) -> bool:
+        """Whether the prediction and the label are read as text."""
+        return self.task == "multiclass" or self.positive is not None
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The classes, if the monitor declares them."""
+        return tuple(self.score) if isinstance(self.score, dict) else self.classes
+
+    @property
+    def score_array(self) -> str | None:
+        """The field that holds every class's probability, if there is one."""
+        return self.score if self.task == "multiclass" and isinstance(self.score, str) else None
+
+    @property
+    def number_paths(self) -> tuple[str, ...]:
+        """The features and outputs that are each read as a number."""
+        others = (self.score_array, *(self.prediction, self.label) * self.has_class_names)
+        return self.numeric + tuple(path for path in self.outputs if path not in others)
+
+    def field(self, role: str) -> str:
+        """Return the name of the score, the prediction or the label, for a message."""
+        named = getattr(self, role) or ""
+        return listing(list(named.values()), limit=3) if isinstance(named, dict) else named
 
     @property
     def time_paths(self) -> tuple[str, ...]:
@@ -102,6 +140,46 @@ class Input(Section):
                 raise ValueError(f"give {path!r} a value, or a list of values: [a, b]")
             allowed[str(path)] = sorted(map(str, values))
         return allowed
+
+    @field_validator("score", "positive", "classes", mode="before")
+    @classmethod
+    def _classes_as_text(cls, value: Any, info: ValidationInfo) -> Any:
+        """From Python a class may be a number or a truth value, and the classes an array."""
+        if info.field_name == "positive":
+            return str(value) if _is_single_value(value) else None if value == "" else value
+        if info.field_name == "classes":
+            is_many = isinstance(value, Iterable) and not isinstance(value, str)
+            return [str(each) for each in value] if is_many else value
+        if isinstance(value, dict) and value and all(map(_is_single_value, value.values())):
+            return {str(name): str(path) for name, path in value.items()}
+        if not isinstance(value, str | int):
+            raise ValueError("name one field, or each class's: {cat: p_cat, dog: p_dog}")
+        return value
+
+    @model_validator(mode="after")
+    def _outputs_suit_the_task(self) -> Self:
+        belongs = {
+            "classes": ("multiclass",),
+            "unit": ("regression",),
+            "positive": ("binary", "multiclass"),
+        }
+        for key, tasks in belongs.items():
+            if getattr(self, key) and self.task not in tasks:
+                raise ValueError(f"{key} needs task: {tasks[0]}. Set that, or remove {key}")
+        if self.task == "regression" and self.score:
+            raise ValueError("a regression has no score. Name its predicted value as prediction")
+        if isinstance(self.score, dict):
+            if self.task != "multiclass":
+                raise ValueError("a score for each class needs task: multiclass")
+            if self.classes and set(self.classes) != set(self.score):
+                raise ValueError("classes and score name different classes. Remove classes")
+            if len(set(self.score.values())) < len(self.score):
+                raise ValueError("two classes have the same field under score. Give each its own")
+        if (names := self.class_names) and not 2 <= len(names) <= MAX_CLASSES:
+            raise ValueError(f"a multiclass model has from 2 to {MAX_CLASSES} classes")
+        if not all(name.strip() for name in names):
+            raise ValueError("a class has no name. Name it, or remove it")
+        return self
 
     @field_validator("timestamp_format")
     @classmethod

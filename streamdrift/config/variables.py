@@ -37,8 +37,9 @@ def escape(value: Any) -> Any:
 
 def escape_block(block: Mapping[str, Any]) -> dict[str, Any]:
     escaped = {key: escape(value) for key, value in block.items()}
-    if isinstance(where := block.get("where"), Mapping):
-        escaped["where"] = {path: escape(values) for path, values in where.items()}
+    for key in ("where", "score"):
+        if isinstance(mapping := block.get(key), Mapping):
+            escaped[key] = {name: escape(value) for name, value in mapping.items()}
     return escaped
 
 

@@ -10,9 +10,9 @@ from streamdrift.decoding.categories import read_categories
 from streamdrift.decoding.columns import Column
 from streamdrift.decoding.ids import read_ids
 from streamdrift.decoding.numbers import drop_extremes, read_numbers
+from streamdrift.decoding.outputs import read_outputs
 from streamdrift.decoding.times import NO_TIME, event_times, why_no_time, within_calendar
 from streamdrift.records.batch import Batch, Decoded, Ints
-from streamdrift.records.outputs import UNREADABLE
 
 _NO_RECORD_TIME = "the Kafka record has no usable time. Name a field under input.timestamp"
 
@@ -51,34 +51,26 @@ def read_values(raw: RawBatch, input: Input, record_times: Ints | None = None) -
 
 def _to_batch(raw: RawBatch, input: Input) -> Batch:
     columns, rows = raw.columns, len(raw.origin)
-    paths = input.numeric + input.outputs
+    paths = input.numeric
     numbers = np.empty((len(paths), rows))
     flags = [
         read_numbers(columns[path], input.decimal, out)
         for path, out in zip(paths, numbers, strict=True)
     ]
     extreme = drop_extremes(numbers)
-    count = len(input.numeric)
-    for at in range(count, len(paths)):
-        for unreadable in (flags[at], None if extreme is None else extreme[at]):
-            if unreadable is not None:
-                numbers[at, unreadable] = UNREADABLE
     categories = [read_categories(columns[path]) for path in input.categorical]
-    flags = flags[:count] + [invalid for _, invalid in categories]
+    flags += [invalid for _, invalid in categories]
 
     invalid = None
     if extreme is not None or any(flag is not None for flag in flags):
         invalid = np.stack([np.zeros(rows, bool) if flag is None else flag for flag in flags])
         if extreme is not None:
-            invalid[:count] |= extreme[:count]
+            invalid[: len(paths)] |= extreme
 
-    outputs = dict(zip(input.outputs, numbers[count:], strict=True))
     return Batch(
-        numeric=numbers[:count],
+        numeric=numbers,
         categorical=tuple(labels for labels, _ in categories),
-        score=outputs.get(input.score or ""),
-        prediction=outputs.get(input.prediction or ""),
-        label=outputs.get(input.label or ""),
+        **read_outputs(columns, input),
         segment=read_categories(columns[input.segment_by])[0] if input.segment_by else None,
         invalid=invalid,
         id=read_ids(columns[input.id]) if input.id else None,

@@ -61,7 +61,7 @@ class BatchReader:
         self._rows = input.rows
         self._features = input.features
         self._keys = top_keys(input.paths)
-        self._whole_vectors = frozenset[str]()
+        self._whole_vectors = frozenset(filter(None, [input.score_array]))
         # For each column that is read as a vector, the paths of its items with their positions.
         self._items: dict[str, dict[str, int]] = defaultdict(dict)
         for path in input.paths:

@@ -41,7 +41,7 @@ def _misread(columns: Columns, input: Input) -> Iterator[tuple[int, str]]:
             if type(value) is int and value in _DAYS:
                 problem = f"the timestamp {quote(input.timestamp)} is {value}, which looks like"
                 yield row, f"{problem} Debezium's Date. Set input.timestamp_format to days"
-    for path in input.numeric + input.outputs:
+    for path in input.number_paths:
         column = columns[path]
         invalid = read_numbers(column, input.decimal, np.empty(len(column)))
         if invalid is None:

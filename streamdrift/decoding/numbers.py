@@ -16,9 +16,23 @@ from streamdrift.records.durations import read_seconds
 # Sums of fourth powers stay finite below this.
 MAX_MAGNITUDE = 1e60
 
-_MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n", "none", "-", "—", "?")
+MISSING_WORDS = (
+    "",
+    "na",
+    "n/a",
+    "#n/a",
+    "<na>",
+    "nan",
+    "nat",
+    "null",
+    "\\n",
+    "none",
+    "-",
+    "—",
+    "?",
+)
 _WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0, "inf": inf, "-inf": -inf}
-_WORDS |= dict.fromkeys(_MISSING, nan)
+_WORDS |= dict.fromkeys(MISSING_WORDS, nan)
 
 # No number is spelled longer, and the limit keeps long junk out of the cache.
 _MAX_LENGTH = 64

@@ -1,4 +1,4 @@
-"""A binary model's score or prediction that is stuck, has collapsed or has shifted grossly.
+"""A model's score or prediction that is stuck, has collapsed or has shifted grossly.
 
 The test is `scan.ScanTest`: for a run of cells with share q in the window and at most p in a calm
 one, the evidence is KL(q ‖ p) · nN / (n + N), against a limit of ln(runs / rate).
@@ -24,17 +24,9 @@ from streamdrift.detectors.base import (
 )
 from streamdrift.detectors.scan import Cluster, ScanTest, evidence
 from streamdrift.records.batch import Floats
-from streamdrift.records.outputs import ABSENT, ROLES, Role
+from streamdrift.records.outputs import ROLES, OutputKey, Role
 from streamdrift.sketches import Summary, SummaryStack
-from streamdrift.tasks.binary import (
-    PREDICTED_NEGATIVE,
-    UNPREDICTED,
-    BinaryTask,
-    mean_score,
-    rows_by_column,
-)
-from streamdrift.tasks.target_model import SCORE_CELLS
-from streamdrift.wording import figures, percent, percent_change
+from streamdrift.wording import percent, percent_change
 
 STUCK, CHANGED = 0, 1
 """The two tests: the strongest output that is stuck, and the strongest that changed otherwise."""
@@ -44,9 +36,6 @@ STUCK, CHANGED = 0, 1
 _GONE = 0.5
 _GONE_EVIDENCE = np.log(1e4)  # Chance leaves so few in at most one window in 10,000.
 _STUCK = 0.95  # The share of the rows usually outside a cell that a stuck output moves into it.
-
-# Where each output's cells lie among a measurement's values.
-_CELLS: dict[Role, slice] = {"score": slice(SCORE_CELLS), "prediction": slice(SCORE_CELLS, None)}
 
 
 class OutputCounts(NamedTuple):
@@ -61,26 +50,28 @@ class OutputCounter:
 
     def __init__(self, context: Context) -> None:
         self._source, self._rows = context.monitor.input, context.baseline.rows
+        self._task = context.encoder.task
+        self.scales = self._task.scales(self._source)
         self.baselines = _baselines(context)
-        self._usual = {
-            role: each.counts.sum() / self._rows for role, each in self.baselines.items()
-        }
+        self._usual = {key: each.counts.sum() / self._rows for key, each in self.baselines.items()}
+        bounds = np.cumsum([0, *(scale.size for scale in self.scales.values())]).tolist()
+        self.columns = dict(zip(self.scales, map(slice, bounds, bounds[1:]), strict=True))
+        """Where each output's cells lie among a measurement's values."""
+        self._width = bounds[-1]
 
     def count(self, windows: SummaryStack) -> OutputCounts:
-        found = OutputCounts(np.zeros((len(windows), SCORE_CELLS + 2)), [{} for _ in windows.rows])
-        for role, columns in _CELLS.items():
-            if (name := getattr(self._source, role)) is None:
-                continue
-            (cells, looked_at), usual = _cells(windows, role), self._usual.get(role, 1.0)
-            found.cells[:, columns] = cells
+        found = OutputCounts(np.zeros((len(windows), self._width)), [{} for _ in windows.rows])
+        for key, scale in self.scales.items():
+            role, columns, usual = scale.role, self.columns[key], self._usual.get(key, 1.0)
+            found.cells[:, columns] = cells = self._task.count_cells(windows.parts, key)
             for at, (carried, rows) in enumerate(
-                zip(cells.sum(1).tolist(), looked_at, strict=True)
+                zip(cells.sum(1).tolist(), _looked_at(windows, role), strict=True)
             ):
                 if carried >= _GONE * usual * rows:
                     continue
                 if evidence(carried / rows, rows, usual, self._rows) > _GONE_EVIDENCE:
                     lack = f"is missing or invalid in {1 - carried / rows:.0%} of rows"
-                    found.blind_spots[at][role] = f"the {role} {name!r} {lack}"
+                    found.blind_spots[at][role] = f"the {role} {self._source.field(role)!r} {lack}"
                     found.cells[at, columns] = 0
         return found
 
@@ -92,15 +83,12 @@ class Outputs(WindowDetector):
     tests_features = False
 
     def __init__(self, context: Context, rate: float) -> None:
-        task, self._counter = context.encoder.task, OutputCounter(context)
-        self._model = task.model if isinstance(task, BinaryTask) else None
-        self._baselines = self._counter.baselines
-        self._scans: dict[Role, ScanTest] = {}
-        for role, baseline in self._baselines.items():
-            neighbours = np.tile([0, 1], (2, 1))
-            if role == "score" and self._model is not None:
-                neighbours = self._model.neighbours()
-            self._scans[role] = ScanTest(baseline, neighbours, rate / len(self._baselines))
+        self._task, self._counter = context.encoder.task, OutputCounter(context)
+        self._scales, self._baselines = self._counter.scales, self._counter.baselines
+        self._scans = {
+            key: ScanTest(baseline, self._scales[key].neighbours(), rate / len(self._baselines))
+            for key, baseline in self._baselines.items()
+        }
         self.features = singly(np.full(2 if self._scans else 0, EVERY_FEATURE))
 
     def measure(self, windows: SummaryStack) -> Measurement:
@@ -116,23 +104,25 @@ class Outputs(WindowDetector):
 
     def explain(self, results: TestResults, window: Evidence) -> Iterator[CandidateFinding]:
         (clusters,) = self._scan(self.measure(SummaryStack.of([window.summary])).values)
-        for role, cluster in clusters.items():
-            if results.strength[_test(cluster)] > 1:
-                name = getattr(window.context.monitor.input, role)
-                message = f"the {role} {name!r} is {self._describe(window.summary, role, cluster)}"
+        by_strength = sorted(clusters, key=lambda key: clusters[key].strength)
+        for role, key in {self._scales[key].role: key for key in by_strength}.items():
+            if results.strength[_test(cluster := clusters[key])] > 1:
+                subject = self._scales[key].subject(window.context.monitor.input)
+                message = f"{subject} is {self._describe(window.summary, key, cluster)}"
                 yield CandidateFinding(cluster.strength, role, (), message)
 
-    def _scan(self, counts: Floats) -> Iterator[dict[Role, Cluster]]:
-        scanned = {role: scan.test(counts[:, _CELLS[role]]) for role, scan in self._scans.items()}
-        predictions = counts[:, _CELLS["prediction"]]
-        for at, one_class in enumerate((predictions.min(axis=1) == 0).tolist()):
-            clusters = {role: each[at] for role, each in scanned.items()}
-            scores, classes = counts[at, _CELLS["score"]], predictions[at]
-            if one_class and len(clusters) == 2 and not any(clusters.values()) and scores.any():
+    def _scan(self, counts: Floats) -> Iterator[dict[OutputKey, Cluster]]:
+        cells = {key: counts[:, self._counter.columns[key]] for key in self._scans}
+        scanned = {key: scan.test(cells[key]) for key, scan in self._scans.items()}
+        for at in range(len(counts)):
+            clusters = {key: each[at] for key, each in scanned.items()}
+            if clusters.keys() == {"score", "prediction"} and not any(clusters.values()):
+                scores, classes = cells["score"][at], cells["prediction"][at]
                 # Where the predicted rate wanders widely, only the scores show that it is stuck.
-                implied = self._implied_shares(scores)
-                clusters["prediction"] = self._scans["prediction"].test_constant(classes, implied)
-            yield {role: cluster for role, cluster in clusters.items() if cluster}
+                if not classes.all() and scores.any():
+                    implied, scan = self._implied_shares(scores), self._scans["prediction"]
+                    clusters["prediction"] = scan.test_constant(classes, implied)
+            yield {key: cluster for key, cluster in clusters.items() if cluster}
 
     def _implied_shares(self, scores: Floats) -> Floats:
         """Return the most that each class may be predicted, if that is by a threshold on the score.
@@ -150,16 +140,13 @@ class Outputs(WindowDetector):
         shares: Floats = (np.array([start < 0, end > 0]) | on_threshold) @ scores / scores.sum()
         return shares
 
-    def _describe(self, summary: Summary, role: Role, cluster: Cluster) -> str:
-        value = where = str(cluster.first)
-        if role == "score" and self._model is not None:
-            bounds = self._model.bounds(cluster.first, cluster.stop)
-            where = "between {} and {}".format(*figures(*bounds))
-            # The mean is exact for a constant, and a cell's bounds are only near it.
-            mean = mean_score(summary.parts["score_counts"].tolist(), summary.parts["score_sum"])
-            (value,) = figures(sum(bounds) / 2 if mean is None or cluster.after < 1 else mean)
+    def _describe(self, summary: Summary, key: OutputKey, cluster: Cluster) -> str:
+        scale = self._scales[key]
         if _test(cluster) == CHANGED:
+            where = scale.describe_run(cluster.first, cluster.stop)
             return f"{where} more often: {percent_change(cluster.before, cluster.after)}"
+        (mean,) = self._task.means(SummaryStack.of([summary]).parts).get(key, [None])
+        value = scale.describe_value(cluster.first, mean if cluster.after == 1 else None)
         return f"stuck at {value}" + f" in {percent(cluster.after)} of rows" * (cluster.after < 1)
 
 
@@ -168,28 +155,23 @@ def _test(cluster: Cluster) -> int:
     return STUCK if took_all and cluster.stop - cluster.first == 1 else CHANGED
 
 
-def _cells(windows: SummaryStack, role: Role) -> tuple[Floats, list[int]]:
-    """Return the rows in each of an output's cells, and the rows that were looked at for it."""
-    if role == "score":
-        return rows_by_column(windows.parts["outcomes"])[:, :SCORE_CELLS], windows.rows[
-            :, 0
-        ].tolist()
-    counts = windows.parts["outputs"][:, ROLES.index(role)]
-    return counts[:, :ABSENT], counts.sum(axis=1).tolist()
+def _looked_at(windows: SummaryStack, role: Role) -> list[int]:
+    """Return the rows in which an output was looked for. Release 0.1.0 counted no predictions."""
+    counts = windows.rows if role == "score" else windows.parts["outputs"][:, ROLES.index(role)]
+    rows: list[int] = counts.sum(axis=1).tolist()
+    return rows
 
 
-def _baselines(context: Context) -> dict[Role, OutputBaseline]:
+def _baselines(context: Context) -> dict[OutputKey, OutputBaseline]:
     """Return the outputs' baselines. Release 0.1.0 stored none, so its totals stand in."""
-    (rows,) = rows_by_column(context.baseline.totals["outcomes"][None])
-    stored: dict[Role, tuple[OutputBaseline | None, Floats]] = {
-        "score": (context.calibration.score, rows[:SCORE_CELLS]),
-        "prediction": (context.calibration.prediction, rows[PREDICTED_NEGATIVE:UNPREDICTED]),
-    }
-    return {
-        role: baseline or OutputBaseline(counts, _inherited_correlation(context))
-        for role, (baseline, counts) in stored.items()
-        if getattr(context.monitor.input, role) and (baseline or counts.any())
-    }
+    task, stored = context.encoder.task, context.calibration.outputs
+    totals, baselines = {"outcomes": context.baseline.totals["outcomes"][None]}, {}
+    for key in task.scales(context.monitor.input):
+        if key in stored:
+            baselines[key] = stored[key]
+        elif (counts := task.count_cells(totals, key)[0]).any():
+            baselines[key] = OutputBaseline(counts, _inherited_correlation(context))
+    return baselines
 
 
 def _inherited_correlation(context: Context) -> float:

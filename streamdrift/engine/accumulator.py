@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from streamdrift.records.batch import Batch
 from streamdrift.records.categorical import CategoricalColumn
 from streamdrift.records.packing import narrowed, pack
-from streamdrift.records.reasons import count_kinds
+from streamdrift.records.reasons import count_first, count_kinds
 from streamdrift.records.unpacking import unpack_checked
 from streamdrift.reference import Reference
 from streamdrift.sketches import Summary
@@ -44,6 +44,7 @@ _STORED_COLUMNS = {
     "label": "label",
     "invalid": "invalid",
     "place": "place",
+    "probabilities": "probabilities",
 }
 
 
@@ -59,8 +60,12 @@ class WindowAccumulator:
     """The earliest and latest event time, kept for row-count windows."""
     summary: Summary | None = None
     waiting: list[Batch] = field(default_factory=list)
+    problems: dict[str, int] = field(default_factory=dict)
+    """Why outputs were invalid."""
 
     def add(self, batch: Batch, reference: Reference) -> None:
+        batch, problems = reference.encoder.task.read(batch)
+        count_first(self.problems, problems)
         self.rows += len(batch)
         self.invalid += batch.count_invalid()
         if batch.place is not None and batch.time is not None:
@@ -93,6 +98,7 @@ class WindowAccumulator:
             total.invalid += accumulator.invalid
             total.rejected += accumulator.rejected
             count_kinds(total.reasons, accumulator.reasons)
+            count_first(total.problems, accumulator.problems)
             total.waiting += accumulator.waiting
             if accumulator.span is not None:
                 total._widen(accumulator.span)
@@ -116,6 +122,8 @@ class WindowAccumulator:
             "reasons": self.reasons,
             "span": self.span,
         }
+        if self.problems:
+            header["problems"] = self.problems
         arrays: dict[str, NDArray[Any]] = {}
         if self.summary is not None:
             arrays["summary"] = np.frombuffer(self.summary.to_bytes(), np.uint8)
@@ -136,6 +144,7 @@ class WindowAccumulator:
         header, arrays = unpack_checked(data)
         rows, invalid, *rejected = header["counts"]  # Format 2 counted late records apart.
         accumulator = cls(rows, invalid, sum(rejected), header.get("reasons", {}))
+        accumulator.problems = header.get("problems", {})
         accumulator.span = header["span"] and tuple(header["span"])
         if "summary" in arrays:
             accumulator.summary = Summary.from_bytes(arrays.pop("summary").data)

@@ -85,6 +85,7 @@ class ResultBuilder:
             monitor=self._monitor.name,
             reference=self._reference.hash,
             window=window,
+            invalid_outputs=dict(accumulator.problems),
         )
         verdict = WindowVerdict(
             index=index,
@@ -97,7 +98,7 @@ class ResultBuilder:
             trend=np.asarray(trend, np.float64).tolist(),
             invalid=accumulator.invalid,
             rejected=accumulator.rejected,
-            reasons=dict(accumulator.reasons),
+            reasons=accumulator.reasons | accumulator.problems,
             blind_spots=result.blind_spots,
             strengths=[round(each.strength or 0, 3) for each in result.features.values()],
         )

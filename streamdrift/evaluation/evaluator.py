@@ -169,6 +169,7 @@ class WindowEvaluator:
             score=outcome.score,
             prediction=outcome.prediction,
             label=outcome.label,
+            classes=dict(outcome.classes),
             shift=self._meter.estimate(
                 metrics.shifts[at], counts, outcome.target, rows, told.suspects
             ),

@@ -14,7 +14,7 @@ from streamdrift.tasks.base import Outcome, Task
 
 # The values at which each measure becomes a warning, and critical.
 TARGET_CHANGE = (0.05, 0.25)  # On the scale of `Task.relative_effect`.
-PERFORMANCE_DROP = (0.01, 0.05)  # Of ROC AUC or accuracy.
+PERFORMANCE_DROP = (0.01, 0.05)  # On the scale of `Task.performance_drops`.
 MAGNITUDE = (0.1, 0.3)
 # After a shift this large the effects are extrapolated, so small ones do not make it harmless.
 MAGNITUDE_DESPITE_EFFECTS = (0.3, 0.8)
@@ -30,7 +30,7 @@ def grade(
     # The reference's own windows differ from its whole too. Only the shift beyond that counts.
     magnitude = ((shift.magnitude or 0) - usual_magnitude) / max(1 - usual_magnitude, 1e-6)
     graded = [
-        (drop, PERFORMANCE_DROP) for drop in _drops(usual.performance, assessment.performance)
+        (drop, PERFORMANCE_DROP) for drop in _drops(task, usual.performance, assessment.performance)
     ]
     if shift.directional_effect is None or usual.target is None:
         graded.append((magnitude, MAGNITUDE))
@@ -64,12 +64,8 @@ def grade_findings(
     return [replace(each, severity=own(each)) for each in assessment.findings]
 
 
-def _drops(before: Performance, after: Performance) -> list[float]:
+def _drops(task: Task, before: Performance, after: Performance) -> list[float]:
     """Return the falls in estimated performance. Realized ones may rest on a handful of labels."""
     if before.estimated is None or after.estimated is None:
         return []
-    pairs = (
-        (before.estimated.roc_auc, after.estimated.roc_auc),
-        (before.estimated.accuracy, after.estimated.accuracy),
-    )
-    return [was - now for was, now in pairs if was is not None and now is not None]
+    return task.performance_drops(before.estimated, after.estimated)

@@ -46,7 +46,7 @@ def _misread_times(raw: RawBatch, input: Input) -> Iterator[tuple[int, str]]:
 
 
 def _misread_numbers(raw: RawBatch, input: Input, labelled: bool) -> Iterator[tuple[int, str]]:
-    for path in input.numeric + input.outputs:
+    for path in input.number_paths:
         column = raw.columns[path][:_SAMPLE_SIZE]
         numbers = np.empty(len(column))
         invalid = read_numbers(column, input.decimal, numbers)
@@ -61,6 +61,10 @@ def _misread_numbers(raw: RawBatch, input: Input, labelled: bool) -> Iterator[tu
             continue
         elif path in input.numeric:
             fix = "List it under categorical, or name an array's items: field[0:8]"
+        elif path not in (input.prediction, input.label):
+            fix = "A score is between 0 and 1. For an array of them, set input.task to multiclass"
+        elif input.task == "regression":
+            fix = "If the model predicts a class, set input.task to multiclass"
         else:
-            fix = "A score is between 0 and 1. A prediction or label is binary: 0 or 1"
+            fix = "Name the positive class under input.positive, or set input.task to multiclass"
         yield row, f"{quote(path)} is {quote(value)}, and most of its values are not numbers. {fix}"

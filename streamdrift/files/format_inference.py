@@ -64,7 +64,7 @@ class FormatInference:
     def _numbers(self, table: TableChunk, columns: dict[str, pl.Series]) -> dict[str, pl.Series]:
         if self._input.decimal:
             return {}
-        paths = self._input.numeric + self._input.outputs
+        paths = self._input.number_paths
         texts = {path: columns[path] for path in paths if columns[path].dtype == pl.String}
         commas = [
             path for path, text in texts.items() if text.str.contains(",", literal=True).any()

@@ -29,8 +29,11 @@ class Selection:
     def of(cls, input: Input, *, everything: bool = False) -> Self:
         values = set(input.paths) - set(input.time_paths)
         texts = {*input.categorical, input.segment_by, input.id, *input.where}
+        texts |= set(input.outputs) - set(input.number_paths)
         floats = () if input.decimal == "," else values - texts
-        categories = () if everything else values - {*input.numeric, *input.outputs, input.id}
+        categories = (
+            () if everything else values - {*input.number_paths, input.score_array, input.id}
+        )
         return cls(input.paths, everything, floats, categories)
 
     def choose(self, names: Sequence[str], source: str) -> dict[int, str]:

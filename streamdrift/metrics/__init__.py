@@ -7,7 +7,7 @@ follow from the two lists here. docs/contributing.md shows how to add to them.
 from pkgutil import resolve_name
 from typing import Any
 
-from streamdrift.metrics.base import ClassCounts, Comparison, Metric
+from streamdrift.metrics.base import Comparison, Metric
 
 
 def _load(*names: str) -> tuple[Metric[Any], ...]:
@@ -31,10 +31,12 @@ FEATURE_METRICS: tuple[Metric[Comparison], ...] = _load(
     "p_value:p_value",
 )
 
-PERFORMANCE_METRICS: tuple[Metric[ClassCounts], ...] = _load(
+PERFORMANCE_METRICS: tuple[Metric[Any], ...] = _load(
     "roc_auc:roc_auc",
     "accuracy:accuracy",
     "f1:f1",
     "precision:precision",
     "recall:recall",
+    "mae:mae",
+    "rmse:rmse",
 )

@@ -56,7 +56,7 @@ class Comparison:
 
 
 class ClassCounts(NamedTuple):
-    """A binary classifier's rows by true class. Estimated counts are fractional."""
+    """A classifier's rows: those of one class against the rest. Estimated counts are fractional."""
 
     negatives: Floats
     positives: Floats
@@ -65,6 +65,13 @@ class ClassCounts(NamedTuple):
     fp: Floats
     fn: Floats
     tp: Floats
+
+
+class MeanErrors(NamedTuple):
+    """A regression's mean absolute and mean squared error."""
+
+    absolute: Floats
+    squared: Floats
 
 
 def ratio(part: Floats, whole: Floats) -> Floats:

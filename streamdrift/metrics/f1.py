@@ -4,6 +4,6 @@ from streamdrift.metrics.base import ClassCounts, metric, ratio
 from streamdrift.metrics.histogram import Floats
 
 
-@metric("binary")
+@metric("binary", "multiclass")
 def f1(counts: ClassCounts) -> Floats:
     return ratio(2 * counts.tp, 2 * counts.tp + counts.fp + counts.fn)

@@ -4,6 +4,6 @@ from streamdrift.metrics.base import ClassCounts, metric, ratio
 from streamdrift.metrics.histogram import Floats
 
 
-@metric("binary")
+@metric("binary", "multiclass")
 def recall(counts: ClassCounts) -> Floats:
     return ratio(counts.tp, counts.tp + counts.fn)

@@ -11,7 +11,7 @@ from streamdrift.metrics.base import ClassCounts, metric, ratio
 from streamdrift.metrics.histogram import Floats
 
 
-@metric("binary", needs_score=True)
+@metric("binary", "multiclass", needs_score=True)
 def roc_auc(counts: ClassCounts) -> Floats:
     return area_under_curve(counts.negatives, counts.positives)
 

@@ -1,7 +1,7 @@
 """Rows as columns: what decoding produces and everything after it consumes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from streamdrift.records.categorical import CategoricalColumn
-from streamdrift.records.outputs import ROLES, Role, is_invalid, usable
+from streamdrift.records.outputs import ROLES, UNREADABLE, Role
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -41,6 +41,11 @@ class Batch:
     """Each row's place in its row-count window. None under time windows."""
     id: pl.Series | None = None
     """Each row's id as text, or null where it has none."""
+    probabilities: Floats | None = None
+    """Shape (classes, rows). `Task.read` checks them, and takes the highest as the score."""
+    predicted_class: CategoricalColumn | None = None
+    true_class: CategoricalColumn | None = None
+    """Classes as text. `Task.read` turns them into indexes: the prediction, and the label."""
 
     def __len__(self) -> int:
         return int(self.numeric.shape[1])
@@ -51,16 +56,11 @@ class Batch:
         return {role: values for role in ROLES if (values := getattr(self, role)) is not None}
 
     def count_invalid(self) -> int:
-        """Return the number of rows with an invalid feature or output."""
-        flags = [is_invalid(role, values) for role, values in self.outputs.items()]
+        """Return the number of rows with an invalid feature or output, after `Task.read`."""
+        flags = [values == UNREADABLE for values in self.outputs.values()]
         if self.invalid is not None:
             flags.extend(self.invalid)
         return int(np.count_nonzero(np.any(flags, axis=0))) if flags else 0
-
-    def without_invalid_outputs(self) -> Self:
-        """Return the same rows, with each invalid output missing."""
-        outputs: dict[str, Any] = {role: usable(role, each) for role, each in self.outputs.items()}
-        return replace(self, **outputs)
 
     def __getitem__(self, rows: slice | NDArray[np.integer[Any]]) -> Self:
         def pick(column: Any) -> Any:
@@ -102,6 +102,12 @@ class Batch:
                 else column
                 for column, batch in zip(columns, batches, strict=True)
             ]
+            if len({each.shape[:-1] for each in filled}) > 1:  # Arrays of several lengths.
+                longest = max(map(len, filled))
+                filled = [
+                    np.pad(each, ((0, longest - len(each)), (0, 0)), constant_values=np.nan)
+                    for each in filled
+                ]
             return np.concatenate(filled, axis=-1)
 
         return cls(*(join([getattr(batch, name) for batch in batches]) for name in _COLUMNS))

@@ -46,6 +46,8 @@ class Result(Assessment):
     monitor: str
     reference: str
     window: Window
+    invalid_outputs: dict[str, int] = field(default_factory=dict)
+    """Why outputs of the model were invalid: up to ten causes, each with its rows."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +60,8 @@ class PerformanceResult:
     monitor: str
     reference: str
     window: Window
+    invalid_outputs: dict[str, int] = field(default_factory=dict)
+    """Why outputs of the model were invalid: up to ten causes, each with its rows."""
     labelled: int
     """The rows that the metrics rest on."""
     sample_rate: float = 1.0

@@ -121,6 +121,17 @@ class Performance:
 
 
 @dataclass(frozen=True)
+class ClassShares:
+    """One class of a multiclass model, as shares of this window's rows."""
+
+    expected: float | None = None
+    """The mean of its calibrated probability."""
+    predicted: float | None = None
+    realized: float | None = None
+    """Among the rows that have a label."""
+
+
+@dataclass(frozen=True)
 class PairTable:
     """Two features' joint shares, before and after. Rows follow the first feature."""
 
@@ -164,6 +175,7 @@ class Assessment:
     score: Score | None = None
     prediction: Output | None = None
     label: Output | None = None
+    classes: dict[str, ClassShares] = field(default_factory=dict)
     shift: Shift = Shift()
     performance: Performance = Performance()
     segments: dict[str, Segment] = field(default_factory=dict)

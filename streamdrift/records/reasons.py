@@ -39,6 +39,20 @@ def count_kinds(counts: dict[str, int], reasons: Mapping[str, int]) -> None:
         counts[kind] = counts.get(kind, 0) + count
 
 
+def count_first(counts: dict[str, int], reasons: Mapping[str, int]) -> None:
+    """Add reasons to `counts` as they are, and keep the first few in an order of their own.
+
+    Which are kept, and their counts, then do not depend on the order in which they came. Those
+    that quote no value come first, so that a flood of distinct values cannot crowd them out.
+    """
+    if not reasons:
+        return
+    total = Counter(counts) + Counter(reasons)
+    kept = sorted(total, key=lambda reason: ("'" in reason, reason))[:_MAX_COUNTED_KINDS]
+    counts.clear()
+    counts.update({reason: total[reason] for reason in kept})
+
+
 def leading(counts: Mapping[str, int]) -> str:
     """Return the commonest kinds of reason with their counts, as part of a sentence."""
     ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:_LEADING_KINDS]

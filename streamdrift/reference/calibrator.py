@@ -8,6 +8,7 @@ import numpy as np
 from streamdrift.baseline.baseline import Calibration
 from streamdrift.baseline.outputs import OutputBaseline
 from streamdrift.baseline.pair_tables import MAX_ROWS, PairGrid, PairTables
+from streamdrift.config import Input
 from streamdrift.encoder import Encoder
 from streamdrift.encoder.copula import correlations
 from streamdrift.records.batch import Batch, Floats, Ints
@@ -17,8 +18,6 @@ from streamdrift.reference.population import PopulationFit, choose_rows
 from streamdrift.shift import ShiftMeter
 from streamdrift.shift.domain_classifier import Rows
 from streamdrift.sketches.bins import Bins, count
-from streamdrift.tasks.binary import BinaryTask
-from streamdrift.tasks.target_model import SCORE_CELLS
 
 SegmentFit = tuple[PopulationFit, Ints]
 """With its rows' places in the whole."""
@@ -32,10 +31,6 @@ class _OutputCells(NamedTuple):
 
     cells: Ints
     size: int
-
-    @classmethod
-    def of(cls, values: Floats, cells: Ints, size: int) -> "_OutputCells":
-        return cls(np.where(np.isnan(values), size, cells), size)
 
     def rows(self, period: slice = slice(None)) -> Floats:
         return np.bincount(self.cells[period], minlength=self.size)[: self.size].astype(np.float64)
@@ -51,16 +46,12 @@ class Calibrator:
         sample: Bins,
         batch: Batch,
         encoder: Encoder,
+        source: Input,
     ) -> None:
         self._whole, self._sample, self._schema = whole, sample, encoder.schema
         self._segments = segments
-        self._outputs: dict[str, _OutputCells] = {}
-        model = encoder.task.model if isinstance(encoder.task, BinaryTask) else None
-        if (score := batch.score) is not None and model is not None:
-            self._outputs["score"] = _OutputCells.of(score, model.cell(score), SCORE_CELLS)
-        if (prediction := batch.prediction) is not None:
-            classes = (prediction == 1).astype(np.int64)
-            self._outputs["prediction"] = _OutputCells.of(prediction, classes, 2)
+        scales, cells = encoder.task.scales(source), encoder.task.place(source, batch)
+        self._outputs = {key: _OutputCells(cells[key], each.size) for key, each in scales.items()}
 
     def independent(self) -> Calibration:
         """Return the calibration that would hold if the rows were independent."""
@@ -69,10 +60,9 @@ class Calibrator:
             whole.sketch.counts, whole.midranks, correlations(whole.copula.covariance)
         )
         segments = tuple(segment and segment[0].independent() for segment in self._segments)
-        outputs = {role: OutputBaseline(cells.rows()) for role, cells in self._outputs.items()}
-        return Calibration(
-            whole.independent(), segments, PairTables.fit(grid, self._sample), 0.0, **outputs
-        )
+        outputs = {key: OutputBaseline(cells.rows()) for key, cells in self._outputs.items()}
+        tables = PairTables.fit(grid, self._sample)
+        return Calibration(whole.independent(), segments, tables, 0.0).with_outputs(outputs)
 
     def widen(
         self, calibration: Calibration, periods: Periods | None, limit: int
@@ -88,8 +78,8 @@ class Calibrator:
         # An output may follow inputs that are not monitored, so it is measured in any case.
         chosen = [periods[at] for at in periods.at_random(limit)] if periods else []
         outputs = {
-            role: getattr(calibration, role).allow_for([cells.rows(period) for period in chosen])
-            for role, cells in self._outputs.items()
+            key: calibration.outputs[key].allow_for([cells.rows(period) for period in chosen])
+            for key, cells in self._outputs.items()
         }
         tables, magnitude = calibration.tables, calibration.magnitude
         if periods and clustered:
@@ -97,7 +87,8 @@ class Calibrator:
             windows = [self._whole.bins[:, periods[at]] for at in periods.at_random(limit)]
             tables = tables.allow_for(_sampled(bins)[:, :MAX_ROWS] for bins in windows)
             magnitude = self._magnitude(windows)
-        return Calibration(whole, tuple(segments), tables, magnitude, **outputs), residuals
+        widened = Calibration(whole, tuple(segments), tables, magnitude)
+        return widened.with_outputs(outputs), residuals
 
     def lengthen(self, calibration: Calibration) -> Calibration:
         segments = tuple(

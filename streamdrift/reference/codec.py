@@ -49,7 +49,7 @@ def encode(record: Record) -> bytes:
         if dataclasses.is_dataclass(value):
             return records[type(value)](*map(store, values(value)))
         if isinstance(value, tuple | list):
-            return [store(item) for item in value]
+            return tuple(map(store, value))
         return value.item() if isinstance(value, np.generic) else value
 
     return pack(msgspec.to_builtins(store(record)), dict(arrays.values()))

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import asdict, astuple
 
 from streamdrift.baseline import Baseline
+from streamdrift.baseline.outputs import OutputBaseline, runs
 from streamdrift.config.detection import Thresholds
 from streamdrift.detectors.base import Population
 from streamdrift.detectors.mean_tests import MeanTests
@@ -13,10 +14,11 @@ from streamdrift.encoder import Encoder
 from streamdrift.encoder.binning import Binning
 from streamdrift.encoder.rounding import SPILL_AT_LOAD, allow_for_rounding
 from streamdrift.records.conventions import Conventions
+from streamdrift.records.outputs import OutputKey
 from streamdrift.reference import codec, format
 from streamdrift.reference.settings import FitSettings
 from streamdrift.schema import FeatureSchema
-from streamdrift.tasks.binary import OUTCOMES_SHAPE, BinaryTask
+from streamdrift.tasks.binary import BinaryTask
 
 Contents = tuple[FitSettings, Encoder, Baseline, list[str], Conventions | None]
 
@@ -27,9 +29,10 @@ def dump(*contents: Any) -> bytes:
     _, *binning = codec.values(encoder.binning)
     _, copula, standard, task, *segments = codec.values(encoder)
     detectors, totals, *learned = codec.values(baseline)
+    parts = [format.Binning(*binning), copula, standard, None, *segments, task]
     stored: tuple[Any, ...] = (
         settings,
-        format.Encoder(format.Binning(*binning), copula, standard, task.model, *segments),
+        format.Encoder(*parts),
         format.Totals(*(totals[name] for name in format.Totals.__struct_fields__)),
         *learned,
         notes,
@@ -45,18 +48,18 @@ def load(body: bytes) -> Contents:
     lengths = {"features": len(schema)} | {kind: len(each) for kind, each in schema.by_kind.items()}
     built = astuple(codec.build(file, arrays, lengths))
     settings, stored, totals, *learned, notes, conventions, detectors = built
-    bins, copula, standard, model, *segments = astuple(stored)
+    bins, copula, standard, model, *segments, task = astuple(stored)
     binning = Binning(schema, *astuple(bins))
-    encoder = Encoder(binning, copula, standard, BinaryTask(model), *segments)
+    encoder = Encoder(binning, copula, standard, task or BinaryTask(model), *segments)
     baseline = Baseline(detectors or format.FIRST_DETECTORS, asdict(totals), *learned)
-    _check(encoder, baseline, () if model is None else OUTCOMES_SHAPE)
+    _check(encoder, baseline)
     if binning.deviations is None:  # Release 0.1.0 left no room for rounding.
         counts, sums, floor = baseline.sketch.counts, totals.sums, Thresholds().effect_floor
         binning = allow_for_rounding(binning, counts, sums, floor, SPILL_AT_LOAD)
     return settings, replace(encoder, binning=binning), baseline, list(notes), conventions
 
 
-def _check(encoder: Encoder, baseline: Baseline, outcomes: tuple[int, ...]) -> None:
+def _check(encoder: Encoder, baseline: Baseline) -> None:
     """Raise ValueError unless the lengths agree that no one record of the schema can compare."""
     binning, other = encoder.binning, baseline.other_sizes
     calibrations = [baseline.calibration, *([other.shorter, other.longer] if other else [])]
@@ -65,7 +68,8 @@ def _check(encoder: Encoder, baseline: Baseline, outcomes: tuple[int, ...]) -> N
         len(binning.schema) > 0,
         len(binning.categorical) == len(binning.categories),
         len(encoder.segments) == segments,
-        baseline.totals["outcomes"].shape == (outcomes or (0,)),
+        baseline.totals["outcomes"].shape == encoder.task.outcomes_shape,
+        *(_fits(encoder, baseline, *each) for c in calibrations for each in c.outputs.items()),
         *(each.tables.grid.pairs.shape[1] == len(each.tables.rows) for each in calibrations),
     ]
     populations = ((each.whole, *each.segments) for each in calibrations)
@@ -77,3 +81,10 @@ def _check(encoder: Encoder, baseline: Baseline, outcomes: tuple[int, ...]) -> N
             agree += [len(null.sketch.products) == copula.pairs.shape[1] for null in nulls]
     if not all(agree):
         raise ValueError("its parts do not fit each other")
+
+
+def _fits(encoder: Encoder, baseline: Baseline, key: OutputKey, output: OutputBaseline) -> bool:
+    """Tell whether an output's baseline has the cells that the task counts it in."""
+    cells = encoder.task.count_cells({"outcomes": baseline.totals["outcomes"][None]}, key).shape[1]
+    highest = output.highest
+    return len(output.counts) == cells and (highest is None or len(highest) == len(runs(cells)[0]))

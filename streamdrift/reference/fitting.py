@@ -1,6 +1,7 @@
 """Fitting a reference. This is the only path that imports scikit-learn."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ from streamdrift.encoder import Encoder
 from streamdrift.encoder.binning import BinnedRows, Binning, Segmentation
 from streamdrift.encoder.rounding import SPILL_AT_FIT, allow_for_rounding
 from streamdrift.records.batch import Batch, Floats, to_frame
+from streamdrift.records.outputs import SCORE_BINS, score_bins
 from streamdrift.reference import notes
 from streamdrift.reference.calibrator import Calibrator, SegmentFit
 from streamdrift.reference.history import fit_bands, record_history
@@ -29,7 +31,6 @@ from streamdrift.sketches.bins import BINS, MISSING, Bins, count
 from streamdrift.sketches.categories import Categories
 from streamdrift.sketches.numbers import MAX_VALUE
 from streamdrift.tasks import TASKS
-from streamdrift.tasks.binary import SCORE_BINS, score_bins
 from streamdrift.windows.cutting import number
 
 MAX_PAIRS = 8_192  # Every pair of 128 features.
@@ -46,9 +47,10 @@ _RUNS_PER_WINDOW = 24  # Shorter windows are calibrated on 1/24 of a window: an 
 
 def fit(monitor: Monitor, batch: Batch) -> Reference:
     """Learn a monitor's reference from rows of normal data."""
-    schema, task = FeatureSchema.of(monitor.input), TASKS["binary"]
+    schema = FeatureSchema.of(monitor.input)
     validate(schema, batch)
-    task.validate(monitor.input, batch)
+    task = TASKS[monitor.input.task].validate(monitor.input, batch)
+    batch, problems = task.read(batch)
     batch = _arrange(monitor.window, task.screen(batch)[0])
     binning, placed = _fit_bins(monitor, schema, batch)
     windows = Periods.cut(monitor.window, len(batch), batch.time)
@@ -71,6 +73,7 @@ def fit(monitor: Monitor, batch: Batch) -> Reference:
     )
     null = baseline.calibration.whole
     said = [
+        *notes.on_invalid_outputs(problems),
         *notes.on_windows(windows),
         *notes.on_encoding(monitor, encoder, null),
         *notes.on_variation(monitor, whole.tests, null, residuals),
@@ -104,7 +107,7 @@ def _fit_baseline(
     totals = {"sums": placed.sums, "squares": placed.squares, **parts}
     sampled = choose_rows(placed.bins, SAMPLES)
     sample = placed.bins.take(sampled, axis=1)
-    calibrator = Calibrator(whole, segments, sample, batch, encoder)
+    calibrator = Calibrator(whole, segments, sample, batch, encoder, monitor.input)
     calibration, residuals = calibrator.widen(calibrator.independent(), periods, _MAX_WINDOWS)
     histograms = Histograms(encoder.binning, whole.sketch.counts, totals)
     bands = fit_bands(monitor.window, windows, whole.errors, placed.bins, histograms)
@@ -139,7 +142,8 @@ def _arrange(window: Windowing, batch: Batch) -> Batch:
         return batch
     # The order in which rows of the same time were read must not matter, so they are sorted by
     # value. A seeded shuffle follows, since runs of sorted rows would look clustered.
-    extras = (batch.score, batch.prediction, batch.label, batch.segment)
+    extras: tuple[Any, ...] = (batch.score, batch.prediction, batch.label, batch.segment)
+    extras += () if batch.probabilities is None else tuple(batch.probabilities)
     frame = to_frame(batch.time, *batch.numeric, *batch.categorical, *extras)
     ordered = frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy()
     shuffled = np.random.default_rng(0).permutation(ordered)

@@ -13,7 +13,16 @@ from streamdrift.records import conventions
 from streamdrift.reference import settings
 from streamdrift.reference.codec import Array, Record
 from streamdrift.sketches import categories, numbers, sketch
-from streamdrift.tasks import target_model
+from streamdrift.tasks import (
+    additive,
+    binary,
+    classes,
+    loss_model,
+    multiclass,
+    regression,
+    scales,
+    target_model,
+)
 
 FIRST_DETECTORS = (
     *("location", "spread", "share", "missing"),
@@ -32,10 +41,14 @@ class Settings(Record):
     model = settings.FitSettings
     numeric: tuple[str, ...]
     categorical: tuple[str, ...]
-    score: str | None
+    score: str | dict[str, str] | None
     prediction: str | None
     segment_by: str | None
     encoding: str
+    task: str = "binary"
+    positive: str | None = None
+    classes: tuple[str, ...] = ()
+    unit: str | None = None
 
 
 class Conventions(Record):
@@ -120,6 +133,59 @@ class TargetModel(Record):
     log_odds: Annotated[Array, "f terms 256"]
 
 
+class Classes(Record):
+    model = classes.Classes
+    names: tuple[str, ...]
+    predicted: tuple[str, ...]
+    labelled: tuple[str, ...]
+
+
+class NumberCells(Record):
+    model = scales.NumberCells
+    centre: float
+    spread: float
+    cells: Annotated[Array, "u 8192"]
+
+
+class AdditiveModel(Record):
+    model = additive.AdditiveModel
+    intercept: float
+    terms: Annotated[Array, "i terms 2"]
+    codes: Annotated[Array, "u terms 2 256"]
+    tables: Annotated[Array, "f terms 256"]
+
+
+class LossModel(Record):
+    model = loss_model.LossModel
+    absolute: AdditiveModel
+    squared: AdditiveModel
+
+
+class BinaryTask(Record, tag=True):
+    model = binary.BinaryTask
+    concept: TargetModel | None
+    classes: Classes | None
+
+
+class MulticlassTask(Record, tag=True):
+    model = multiclass.MulticlassTask
+    classes: Classes
+    ranking: tuple[int, ...]
+    scores: tuple[TargetModel, ...]
+    concept: TargetModel | None
+
+
+class RegressionTask(Record, tag=True):
+    model = regression.RegressionTask
+    subject: str
+    unit: str | None
+    mean: float
+    deviation: float
+    cells: NumberCells | None
+    loss: LossModel | None
+    concept: AdditiveModel | None
+
+
 class Segmentation(Record):
     model = binning.Segmentation
     categories: Categories
@@ -130,8 +196,10 @@ class Encoder(Record):
     geometry: Copula
     standard: Standard | None
     concept: TargetModel | None
+    """Release 0.1.0 had only the binary task, and kept its model here."""
     segmentation: Segmentation | None
     segments: tuple[Copula | None, ...]
+    task: BinaryTask | MulticlassTask | RegressionTask | None = None
 
 
 class Totals(Record):
@@ -214,8 +282,8 @@ class OutputBaseline(Record):
 
 
 class PredictionBaseline(OutputBaseline):
-    counts: Annotated[Array, "f 2"]
-    highest: Annotated[Array | None, "f 2"]
+    counts: Annotated[Array, "f _"]
+    highest: Annotated[Array | None, "f _"]
 
 
 class Calibration(Record):
@@ -226,6 +294,7 @@ class Calibration(Record):
     magnitude: float
     score: OutputBaseline | None = None
     prediction: PredictionBaseline | None = None
+    probabilities: tuple[OutputBaseline, ...] = ()
 
 
 class OtherWindowSizes(Record):

@@ -11,6 +11,7 @@ from streamdrift.config import Monitor
 from streamdrift.detectors.mean_tests import MeanTests
 from streamdrift.encoder import Encoder
 from streamdrift.records.batch import Flags, Floats
+from streamdrift.records.reasons import leading
 from streamdrift.reference.overdispersion import WindowResiduals
 from streamdrift.reference.periods import ENOUGH_WINDOWS, MIN_WINDOWS, Periods
 from streamdrift.sketches.categories import MAX_CATEGORIES
@@ -18,6 +19,11 @@ from streamdrift.wording import listing, percent
 
 _DRIFT_SIZE = 0.2  # Between the first and the last third of the windows, in deviations.
 _DRIFT_EVIDENCE = 4.0  # In standard errors.
+
+
+def on_invalid_outputs(problems: dict[str, int]) -> Iterator[str]:
+    if problems:
+        yield f"Some outputs are invalid, and count as missing: {leading(problems)}."
 
 
 def on_windows(windows: Periods | None) -> Iterator[str]:

@@ -10,8 +10,8 @@ from streamdrift.encoder import Encoder
 from streamdrift.records.batch import Floats, Ints
 from streamdrift.records.events import Window, to_datetime
 from streamdrift.records.measures import ReconstructionError
+from streamdrift.records.outputs import SCORE_BINS
 from streamdrift.records.profile import Profile, ReferenceProfile
-from streamdrift.tasks.binary import SCORE_BINS
 
 
 def profile(encoder: Encoder, baseline: Baseline) -> ReferenceProfile:

@@ -11,10 +11,14 @@ from streamdrift.errors import ConfigError
 class FitSettings:
     numeric: tuple[str, ...]
     categorical: tuple[str, ...]
-    score: str | None
+    score: str | dict[str, str] | None
     prediction: str | None
     segment_by: str | None
     encoding: str
+    task: str = "binary"
+    positive: str | None = None
+    classes: tuple[str, ...] = ()
+    unit: str | None = None
 
     @classmethod
     def of(cls, monitor: Monitor) -> Self:
@@ -26,6 +30,10 @@ class FitSettings:
             source.prediction,
             source.segment_by,
             monitor.reconstruction.encoding,
+            source.task,
+            source.positive,
+            source.class_names,
+            source.unit,
         )
 
     def check(self, monitor: Monitor) -> None:
@@ -45,4 +53,4 @@ def _difference(was: tuple[str, ...] | str | None, now: tuple[str, ...] | str | 
         return f"{added[0]!r} is new"
     if removed := [name for name in was if name not in now]:
         return f"{removed[0]!r} is gone"
-    return "the features are in another order"
+    return "they are in another order"

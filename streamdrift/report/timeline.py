@@ -68,7 +68,8 @@ class Timeline:
         """The features, and then the score if there is one."""
         self.profiles = [self.reference_profile.features[name] for name in self.names]
         if self.reference_profile.score is not None:
-            self.names.append(monitor.input.score or "score")
+            multiclass = monitor.input.task == "multiclass"
+            self.names.append("confidence" if multiclass else monitor.input.field("score"))
             self.profiles.append(self.reference_profile.score)
         sizes = [len(profile.shares) for profile in self.profiles]
         self.bins = [slice(end - n, end) for n, end in zip(sizes, accumulate(sizes), strict=True)]

@@ -2,7 +2,11 @@
 
 from streamdrift.tasks.base import Task
 from streamdrift.tasks.binary import BinaryTask
+from streamdrift.tasks.multiclass import MulticlassTask
+from streamdrift.tasks.regression import RegressionTask
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (BinaryTask,)}
+TASKS: dict[str, type[Task]] = {
+    task.name: task for task in (BinaryTask, MulticlassTask, RegressionTask)
+}
 
 __all__ = ["TASKS", "Task"]

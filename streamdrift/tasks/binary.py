@@ -1,119 +1,73 @@
-"""Binary classification: a score from 0 to 1, and a prediction and a label that are 0 or 1.
+"""Binary classification: a score from 0 to 1, and a prediction and a label of two classes.
 
-Performance is estimated as in NannyML's CBPE. A row whose probability of the positive class is c
-counts as c of a positive and 1 − c of a negative. For realized performance, a labelled row counts
-wholly as its class. Counts by score then give the ROC AUC, and counts by prediction the confusion
-matrix. The task adds these parts to a summary:
-
-    outputs         the negative, positive, absent and invalid values of each output
-    score_counts    a histogram of the score
-    score_sum       the sum of the scores
-    outcomes        the counts by class, of `OUTCOMES_SHAPE`. Empty without a target model
-
-Source: NannyML's page "Estimation of Performance of the Monitored Model" describes CBPE.
+Its part `outcomes` holds the counts of `confusion`, and is empty without any output to count.
 """
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import Self
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamdrift.config import Input
-from streamdrift.metrics import PERFORMANCE_METRICS
-from streamdrift.metrics.base import ClassCounts, ratio
-from streamdrift.records.batch import Batch, Floats, Ints
-from streamdrift.records.measures import Metrics, Output, Performance, Score, nullable
-from streamdrift.records.outputs import ABSENT, INVALID, POSITIVE, ROLES, Role, count_values, usable
+from streamdrift.decoding.columns import Column
+from streamdrift.decoding.outputs import class_key, read_classes, read_output
+from streamdrift.errors import InputError
+from streamdrift.metrics.base import ratio
+from streamdrift.records.batch import Batch, Floats
+from streamdrift.records.measures import Performance, nullable
+from streamdrift.records.outputs import (
+    ABSENT,
+    POSITIVE,
+    ROLES,
+    OutputKey,
+    Role,
+    is_no_probability,
+)
 from streamdrift.schema import FeatureSchema
 from streamdrift.sketches.bins import Bins, Singles
 from streamdrift.sketches.summary import Parts
-from streamdrift.tasks.base import Outcome, Task
-from streamdrift.tasks.binary_checks import check_direction, check_range
-from streamdrift.tasks.target_model import SCORE_CELLS, TargetModel, fit_target_model
+from streamdrift.tasks import confusion
+from streamdrift.tasks.base import (
+    Outcome,
+    Problems,
+    Task,
+    mark_invalid,
+    metrics_of,
+    to_performance,
+)
+from streamdrift.tasks.binary_checks import check_direction, check_range, is_not_binary
+from streamdrift.tasks.classes import ANY_OTHER, Classes, class_columns, count_classes, quoted
+from streamdrift.tasks.confusion import ESTIMATED, PREDICTED_NEGATIVE, UNPREDICTED, count_outcomes
+from streamdrift.tasks.scales import CELLS, Scale
+from streamdrift.tasks.target_model import TargetModel, fit_target_model
 from streamdrift.wording import percent, percent_change
-
-SCORE_BINS = 20
-
-# The axes of `outcomes`: estimated or realized; negatives or positives; and the score's cells,
-# followed by the columns below. Each row counts once by its score and once by its prediction.
-UNSCORED, PREDICTED_NEGATIVE, PREDICTED_POSITIVE, UNPREDICTED = range(SCORE_CELLS, SCORE_CELLS + 4)
-COLUMNS = UNPREDICTED + 1
-OUTCOMES_SHAPE = (2, 2, COLUMNS)
 
 
 @dataclass(frozen=True)
 class BinaryTask(Task):
     name = "binary"
 
-    model: TargetModel | None
+    model: TargetModel | None = None
     """None if the reference has neither a score nor labels."""
+    classes: Classes | None = None
+    """The negative class and the positive one, unless they are 0 and 1."""
 
     @classmethod
-    def validate(cls, source: Input, batch: Batch) -> None:
-        for role in ROLES:
-            if name := getattr(source, role):
-                check_range(role, name, getattr(batch, role))
+    def validate(cls, source: Input, batch: Batch) -> Self:
+        for role, values in batch.outputs.items():
+            check_range(source, role, values)
+        task = cls(
+            classes=_fit_classes(source, batch, source.positive) if source.positive else None
+        )
+        batch = task.screen(batch)[0]
         if batch.score is not None and batch.label is not None:
-            check_direction(source, usable("score", batch.score), usable("label", batch.label))
+            check_direction(source, batch.score, batch.label)
+        return task
 
-    @classmethod
-    def screen(cls, batch: Batch) -> tuple[Batch, Parts]:
-        counts = [count_values(role, getattr(batch, role), len(batch)) for role in ROLES]
-        return batch.without_invalid_outputs(), {"outputs": np.array(counts)}
-
-    @classmethod
-    def fit(cls, schema: FeatureSchema, batch: Batch, bins: Bins, normal: Singles) -> Self:
-        return cls(fit_target_model(bins, normal, schema, batch.score, batch.label))
-
-    def accumulate(self, batch: Batch, bins: Bins) -> tuple[Floats | None, Parts]:
-        target, outcomes = None, np.empty(0)
-        if self.model is not None:
-            target = self.model.probability(bins, batch.score)
-            outcomes = count_outcomes(
-                self.model, target, batch.score, batch.prediction, batch.label
-            )
-        scores = np.empty(0) if batch.score is None else batch.score[~np.isnan(batch.score)]
-        return target, {
-            "score_counts": np.bincount(score_bins(scores), minlength=SCORE_BINS),
-            "score_sum": scores.sum(keepdims=True),
-            "outcomes": outcomes,
-        }
-
-    def measure(
-        self, source: Input, parts: Parts, blind: Sequence[Collection[Role]]
-    ) -> list[Outcome]:
-        outcomes = parts["outcomes"].copy()
-        for counts, roles in zip(outcomes, blind, strict=True):
-            if "score" in roles and counts.size:
-                counts[0] = counts[1, :, :SCORE_CELLS] = 0
-            if ("prediction" if source.prediction else "score") in roles:
-                counts[..., PREDICTED_NEGATIVE:] = 0
-        found = []
-        for at, measured in enumerate(measure_outcomes(outcomes)):
-            rates, prediction, label = (
-                _rates(counts) if getattr(source, role) else None
-                for role, counts in zip(ROLES, parts["outputs"][at].tolist(), strict=True)
-            )
-            histogram = parts["score_counts"][at].tolist()
-            mean = None if "score" in blind[at] else mean_score(histogram, parts["score_sum"][at])
-            score = (
-                Score(mean, rates.missing_rate, rates.invalid_rate, histogram) if rates else None
-            )
-            found.append(Outcome(measured.performance, measured.target, score, prediction, label))
-        return found
-
-    def measure_reference(self, totals: Parts) -> Outcome:
-        return measure_outcomes(totals["outcomes"][None])[0]
-
-    def relative_effect(self, effect: float, usual: float) -> float:
-        """The change in the positive rate, as a share of the rarer class's rate."""
-        return abs(effect) / max(min(usual, 1 - usual), 1e-6)
-
-    def describe_effect(self, usual: float, target: float) -> str | None:
-        shows = percent(target) != percent(usual)
-        return f"expected target rate {percent_change(usual, target)}" if shows else None
+    def fit(self, schema: FeatureSchema, batch: Batch, bins: Bins, normal: Singles) -> Self:
+        return replace(self, model=fit_target_model(bins, normal, schema, batch.score, batch.label))
 
     def describe(self, source: Input) -> str | None:
         if self.model is None:
@@ -124,80 +78,107 @@ class BinaryTask(Task):
             return f"{source.score} is calibrated on {source.label}, which improves it."
         return f"{source.score} is taken as the probability of the positive class as it is."
 
+    @property
+    def outcomes_shape(self) -> tuple[int, ...]:
+        return (0,) if self.model is None else confusion.OUTCOMES_SHAPE
 
-def score_bins(scores: Floats) -> Ints:
-    return np.minimum((scores * SCORE_BINS).astype(np.int64), SCORE_BINS - 1)
+    def read(self, batch: Batch) -> tuple[Batch, Problems]:
+        problems: Problems = {}
+        read: dict[str, Any] = {}
+        for role, values in batch.outputs.items():
+            if role == "score":
+                invalid, problem = is_no_probability(values), "the score is not between 0 and 1"
+            else:
+                invalid, problem = is_not_binary(values), f"the {role} is not 0 or 1"
+            read[role] = mark_invalid(values.clip(0, 1), invalid, problem, problems)
+        batch = replace(batch, **read) if read else batch
+        return self.classes.read(batch, problems) if self.classes else batch, problems
+
+    def read_labels(self, column: Column, decimal: str | None = None) -> Floats:
+        if self.classes is not None:
+            return self.classes.index("label", read_classes(column), {})
+        labels = read_output(column, decimal)
+        return mark_invalid(labels, is_not_binary(labels), "", {})
+
+    def _accumulate(self, batch: Batch, bins: Bins) -> tuple[Floats | None, Floats]:
+        if self.model is None:
+            return None, np.empty(0)
+        target = self.model.probability(bins, batch.score)
+        outcomes = count_outcomes(self.model, target, batch.score, batch.prediction, batch.label)
+        return target, outcomes
+
+    def keep(self, batch: Batch, bins: Bins) -> Floats:
+        """The predicted class, and the score."""
+        score = np.full(len(batch), np.nan) if batch.score is None else batch.score
+        predicted = np.floor(score + 0.5) if batch.prediction is None else batch.prediction
+        return np.array([predicted, score])
+
+    def count(self, kept: Floats, label: Floats) -> Floats:
+        (predicted, score), model = kept, self.model or TargetModel()
+        return count_outcomes(model, model.calibrated(score), score, predicted, label)
+
+    def losses(self, kept: Floats, label: Floats) -> tuple[Floats, Floats]:
+        (predicted, score), model = kept, self.model or TargetModel()
+        return confusion.wrong_class(predicted, label), np.abs(predicted - model.calibrated(score))
+
+    def measure_outcomes(self, outcomes: Floats) -> list[Outcome]:
+        if not outcomes.size:
+            return [Outcome(Performance(), None)] * len(outcomes)
+        metrics, counts = metrics_of(self.name), confusion.class_counts(outcomes)
+        values = np.array([each.compute(counts) for each in metrics])
+        values[:, ~confusion.is_scored(outcomes), ESTIMATED] = np.nan
+        rates = nullable(confusion.positive_rates(outcomes)[:, ESTIMATED])
+        return list(map(Outcome, to_performance(metrics, values), rates))
+
+    def means(self, parts: Parts) -> dict[OutputKey, list[float | None]]:
+        counts = parts["outputs"]
+        means = ratio(counts[..., POSITIVE], counts[..., :ABSENT].sum(axis=-1))
+        means[:, 0] = ratio(parts["score_sum"][:, 0], parts["score_counts"].sum(axis=1))
+        return dict(zip(ROLES, nullable(means.T), strict=True))
+
+    def _forget(self, outcomes: Floats, source: Input, roles: Collection[Role]) -> None:
+        confusion.forget(outcomes, source, roles)
+
+    def scales(self, source: Input) -> dict[OutputKey, Scale]:
+        scales: dict[OutputKey, Scale] = {}
+        if source.score and self.model is not None:
+            scales["score"] = Scale("score", self.model)
+        if source.prediction:
+            negative, positive = self.classes.predicted if self.classes else ("0", "1")
+            scales["prediction"] = Scale("prediction", (negative or f"not {positive}", positive))
+        return scales
+
+    def count_cells(self, parts: Parts, key: OutputKey) -> Floats:
+        if key == "prediction" and "outputs" in parts:  # A reference's totals lack this part.
+            return parts["outputs"][:, ROLES.index("prediction"), :ABSENT].astype(np.float64)
+        if self.model is None:
+            return np.zeros((len(parts["outcomes"]), 2))
+        rows = confusion.rows_by_column(parts["outcomes"])
+        return rows[:, :CELLS] if key == "score" else rows[:, PREDICTED_NEGATIVE:UNPREDICTED]
+
+    def relative_effect(self, effect: float, usual: float) -> float:
+        return confusion.relative_change(effect, usual)
+
+    def describe_effect(self, usual: float, target: float) -> str | None:
+        shows = percent(target) != percent(usual)
+        return f"expected target rate {percent_change(usual, target)}" if shows else None
+
+    def format_effect(self, effect: float) -> str:
+        return confusion.format_change(effect)
 
 
-def mean_score(histogram: list[int], total: Floats) -> float | None:
-    return total.item() / rows if (rows := sum(histogram)) else None
-
-
-def count_outcomes(
-    model: TargetModel,
-    probability: Floats,
-    score: Floats | None,
-    prediction: Floats | None,
-    label: Floats | None,
-) -> Floats:
-    """Count a batch's rows. Without predictions, a score of 0.5 or more predicts the positive."""
-    rows, decision = len(probability), score if prediction is None else prediction
-    by_score = np.full(rows, UNSCORED) if score is None else model.cell(score)
-    by_score[np.isnan(probability)] = UNSCORED
-    by_prediction: NDArray[np.intp] = np.full(rows, UNPREDICTED)
-    if decision is not None:
-        predicted = PREDICTED_NEGATIVE + (decision >= 0.5)
-        by_prediction = np.where(np.isnan(decision), UNPREDICTED, predicted)
-
-    # One table of prediction by score holds both counts, as its two margins.
-    shape = COLUMNS - PREDICTED_NEGATIVE, UNSCORED + 1
-    cell = (by_prediction - PREDICTED_NEGATIVE) * shape[1] + by_score
-    tables = np.zeros((*OUTCOMES_SHAPE[:2], shape[0] * shape[1]))
-    for classes, truth in zip(tables, (probability, label), strict=True):
-        if truth is not None:
-            for at, share in enumerate((1 - truth, truth)):
-                classes[at] = np.bincount(cell, np.fmax(share, 0), classes.shape[1])  # NaN adds 0.
-    joint = tables.reshape(*OUTCOMES_SHAPE[:2], *shape)
-    return np.concatenate([joint.sum(axis=2), joint.sum(axis=3)], axis=2)
-
-
-def rows_by_column(outcomes: Floats) -> Floats:
-    """Return the rows with an expected target in each column, for a stack of windows."""
-    if not outcomes.size:
-        return np.zeros((len(outcomes), COLUMNS))
-    rows: Floats = outcomes[:, 0].sum(axis=1).round()
-    return rows
-
-
-def measure_outcomes(outcomes: Floats) -> list[Outcome]:
-    """Return the performance and the expected positive rate of each window in a stack."""
-    if not outcomes.size:
-        return [Outcome(Performance(), None)] * len(outcomes)
-    by_class = outcomes.transpose(2, 0, 1, 3)
-    (tn, fp), (fn, tp) = by_class[..., PREDICTED_NEGATIVE:UNPREDICTED].transpose(0, 3, 1, 2)
-    counts = ClassCounts(
-        by_class[0, ..., :SCORE_CELLS], by_class[1, ..., :SCORE_CELLS], tn, fp, fn, tp
-    )
-    metrics = [each for each in PERFORMANCE_METRICS if BinaryTask.name in each.applies_to]
-    values = np.array([each.compute(counts) for each in metrics]).transpose(1, 2, 0)
-    # A model of the labels knows less than the user's own, and would understate its performance.
-    values[~outcomes[:, 0, :, :SCORE_CELLS].any(axis=(1, 2)), 0] = np.nan
-    negatives, positives = by_class[:, :, 0, : UNSCORED + 1].sum(axis=-1)
-    rates = nullable(ratio(positives, negatives + positives))
-
-    def record(row: list[float | None]) -> Metrics | None:
-        known = {m.name: value for m, value in zip(metrics, row, strict=True) if value is not None}
-        return Metrics(**known) if known else None
-
-    return [
-        Outcome(Performance(*map(record, both)), rate)
-        for both, rate in zip(nullable(values), rates, strict=True)
-    ]
-
-
-def _rates(counts: list[int]) -> Output:
-    rows, valid = sum(counts), sum(counts[:ABSENT])
-    if not rows:
-        return Output()
-    mean = counts[POSITIVE] / valid if valid else None
-    return Output(mean, (rows - valid) / rows, counts[INVALID] / rows)
+def _fit_classes(source: Input, batch: Batch, positive: str) -> Classes:
+    """The negative class is the commonest other value of the outputs that hold the positive one."""
+    others: Counter[str] = Counter()
+    seen: Counter[str] = Counter()
+    for column in class_columns(batch).values():
+        counts = count_classes(column, [positive])
+        rest = {text: n for text, n in counts.items() if class_key(text) != class_key(positive)}
+        (others if len(rest) < len(counts) else seen).update(rest)
+    if not others and len(set(map(class_key, seen)) - {"0", "1"}) > 1:
+        raise InputError(
+            f"input.positive is {positive!r}, which the reference never holds. Its classes are "
+            f"{quoted(seen)}. Name the one that the score is the probability of."
+        )
+    negative = others.most_common(1)[0][0] if others else ANY_OTHER
+    return Classes.fit(source, batch, (negative, positive))

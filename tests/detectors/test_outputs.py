@@ -159,7 +159,7 @@ def test_a_summary_without_counts_of_the_outputs_is_read_and_adds():
 @pytest.mark.parametrize("classes", [(-1, 1), (1, 2)])
 def test_fit_says_how_to_write_other_classes(classes):
     columns = scored(0, 200)
-    with pytest.raises(InputError, match="has the classes {} and {} .* as 1".format(*classes)):
+    with pytest.raises(InputError, match="has the classes {} and {} .*positive".format(*classes)):
         Watch(columns | {"label": np.take(classes, columns["label"].astype(int)).astype(float)})
 
 

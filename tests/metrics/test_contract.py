@@ -7,18 +7,19 @@ import numpy as np
 import pytest
 
 from streamdrift.evaluation.limits import METRICS
-from streamdrift.metrics import FEATURE_METRICS, PERFORMANCE_METRICS
+from streamdrift.metrics import FEATURE_METRICS
 from streamdrift.metrics.base import ClassCounts
 from streamdrift.records.events import Result, Window, json_schema
 from streamdrift.records.measures import Metrics
 from streamdrift.report.export import Table
+from streamdrift.tasks.base import metrics_of
 from streamdrift.worker.metrics import HELP
 from tests.watching import Watch
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 of_features = pytest.mark.parametrize("metric", FEATURE_METRICS, ids=lambda each: each.name)
-of_performance = pytest.mark.parametrize("metric", PERFORMANCE_METRICS, ids=lambda each: each.name)
+of_performance = pytest.mark.parametrize("metric", metrics_of("binary"), ids=lambda each: each.name)
 
 KINDS = {"x": "numeric", "fee": "numeric", "kind": "categorical", "shop": "categorical"}
 RATES = ("missing_rate", "invalid_rate")

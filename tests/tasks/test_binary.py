@@ -1,12 +1,12 @@
-from dataclasses import asdict
-
 import numpy as np
 import pytest
 from sklearn import metrics
 
 from streamdrift.records.measures import Performance
-from streamdrift.tasks.binary import count_outcomes, measure_outcomes
+from streamdrift.tasks.binary import BinaryTask
+from streamdrift.tasks.confusion import count_outcomes
 from streamdrift.tasks.target_model import TargetModel, fit_target_model
+from tests.tasks.models import known
 
 ROWS = 20_000
 
@@ -23,11 +23,11 @@ def counted(score, prediction=None, label=None):
 
 
 def performance(outcomes):
-    return measure_outcomes(outcomes[None])[0].performance
+    return BinaryTask().measure_outcomes(outcomes[None])[0].performance
 
 
 def target_rate(outcomes):
-    return measure_outcomes(outcomes[None])[0].target
+    return BinaryTask().measure_outcomes(outcomes[None])[0].target
 
 
 def exact(label, score, prediction):
@@ -45,13 +45,13 @@ def test_realized_metrics_match_scikit_learn_wherever_the_scores_lie(spread, cen
     score, label = scored(spread, centre)
     prediction = (score > np.quantile(score, 0.8)).astype(float)
     realized = performance(counted(score, prediction, label)).realized
-    assert asdict(realized) == pytest.approx(exact(label, score, prediction), abs=1e-3)
+    assert known(realized) == pytest.approx(exact(label, score, prediction), abs=1e-3)
 
 
 def test_a_calibrated_score_estimates_its_own_performance():
     score, label = scored()
     measured = performance(counted(score))
-    assert asdict(measured.estimated) == pytest.approx(exact(label, score, score >= 0.5), abs=0.015)
+    assert known(measured.estimated) == pytest.approx(exact(label, score, score >= 0.5), abs=0.015)
     assert measured.realized is None
 
 

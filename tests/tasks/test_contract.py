@@ -1,45 +1,17 @@
 """What every registered task must do."""
 
-from dataclasses import asdict, replace
-from functools import cache
+from dataclasses import asdict
 
 import numpy as np
 import pytest
-from scipy.special import expit
 
 from streamdrift.errors import InputError
 from streamdrift.reference import Reference
 from streamdrift.sketches import Summary, SummaryStack
 from streamdrift.tasks import TASKS
-from tests.watching import Watch, to_batch
+from tests.tasks.models import known, served, watch
 
 pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.parametrize("name", TASKS)]
-
-
-def binary(x, rng):
-    score = expit(2 * x - 1)
-    return {
-        "score": score,
-        "prediction": score.round(),
-        "label": 1.0 * (rng.random(len(x)) < score),
-    }
-
-
-MODELS = {"binary": binary}
-"""For each task, the outputs of a calibrated model whose target rises with x."""
-
-
-def served(name, seed, rows=2_000, shift=0.0):
-    rng = np.random.default_rng(seed)
-    x = rng.normal(shift, 1, rows)
-    return {"x": x, **MODELS[name](x, rng)}
-
-
-@cache
-def watch(name):
-    fitted = Watch(served(name, 0, 20_000), 1_000)
-    assert fitted.reference.encoder.task.name == name
-    return fitted
 
 
 def measure(name, *summaries, blind=()):
@@ -48,7 +20,7 @@ def measure(name, *summaries, blind=()):
 
 
 def test_its_parts_add_and_survive_being_written(name):
-    reference, batch = watch(name).reference, to_batch(served(name, 1))
+    reference, batch = watch(name).reference, watch(name).batch(served(name, 1))
     pieces = (reference.summarize(batch[rows]) for rows in (slice(7), slice(7, 7), slice(7, None)))
     merged = Summary.total(Summary.from_bytes(piece.to_bytes()) for piece in pieces)
     whole = reference.summarize(batch)
@@ -70,19 +42,19 @@ def test_without_rows_or_outputs_nothing_is_known(name):
 
 
 def test_invalid_outputs_are_counted_and_cost_no_other_row(name):
-    batch, reference = to_batch(served(name, 1)), watch(name).reference
-    unreadable = {role: np.full_like(values, np.inf) for role, values in batch.outputs.items()}
-    good, bad = reference.summarize(batch), reference.summarize(replace(batch, **unreadable))
+    columns = served(name, 1)
+    unreadable = {role: [[["?"]]] * 2_000 for role in columns if role != "x"}
+    good, bad = map(watch(name).summarize, (columns, columns | unreadable))
     before, after = measure(name, good, good + bad)
     assert (after.performance, after.target) == (before.performance, before.target)
     assert {getattr(after, role).invalid_rate for role in unreadable} == {0.5}
     with pytest.raises(InputError, match="no usable value"):
-        TASKS[name].validate(watch(name).monitor.input, replace(batch, **unreadable))
+        TASKS[name].validate(watch(name).monitor.input, watch(name).batch(columns | unreadable))
 
 
 def test_estimates_are_near_what_the_labels_show(name):
     (outcome,) = measure(name, watch(name).summarize(served(name, 1, 20_000, shift=0.5)))
-    estimated, realized = asdict(outcome.performance).values()
+    estimated, realized = map(known, vars(outcome.performance).values())
     assert estimated == pytest.approx(realized, rel=0.03)
 
 
@@ -102,6 +74,26 @@ def test_the_effect_follows_the_target_and_is_put_into_words(name, shift):
 
 def test_a_stored_task_accumulates_as_the_fitted_one(name, tmp_path):
     watch(name).reference.save(tmp_path / "reference")
-    batch = to_batch(served(name, 1))
+    batch = watch(name).batch(served(name, 1))
     loaded = Reference.load(tmp_path / "reference").summarize(batch)
     assert loaded.to_bytes() == watch(name).reference.summarize(batch).to_bytes()
+
+
+def test_kept_rows_and_their_labels_give_the_windows_performance(name):
+    columns, task, encoder = served(name, 1), watch(name).task, watch(name).reference.encoder
+    batch = task.screen(watch(name).batch(columns))[0]
+    kept = task.keep(batch, encoder.binning.place(batch).bins)
+    labels = task.read_labels(columns["label"].tolist())
+    counts = task.count(kept[:, :50], labels[:50]) + task.count(kept[:, 50:], labels[50:])
+    (late,), (prompt,) = (
+        task.measure_outcomes(counts[None]),
+        measure(name, watch(name).summarize(columns)),
+    )
+    for found, expected in zip(
+        vars(late.performance).values(), vars(prompt.performance).values(), strict=True
+    ):
+        assert known(found) == pytest.approx(known(expected))
+    for losses, metrics in zip(
+        task.losses(kept, labels)[::-1], vars(prompt.performance).values(), strict=True
+    ):
+        assert losses.mean() == pytest.approx(metrics.mae or 1 - metrics.accuracy)
