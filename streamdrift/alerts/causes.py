@@ -47,3 +47,10 @@ def causes_of(finding: Finding) -> list[Cause]:
 
 def is_vague(finding: Finding) -> bool:
     return _FAMILIES.get(finding.kind) == WHOLE
+
+
+def features_of(causes: Iterable[Cause]) -> list[str]:
+    """Name the features at fault. A relation's are named only if there is no other cause."""
+    named = [cause for cause in causes if cause.feature]
+    own = [cause for cause in named if cause.family != JOINT] or named
+    return list(dict.fromkeys(cause.feature or "" for cause in own))

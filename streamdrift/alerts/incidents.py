@@ -6,12 +6,21 @@ cause leaves its incident once it has not been seen for some windows, and the in
 when it has none left.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from msgspec import field
 
-from streamdrift.alerts.causes import DISTRIBUTION, JOINT, WHOLE, Cause, causes_of, is_vague
+from streamdrift.alerts.causes import (
+    DISTRIBUTION,
+    JOINT,
+    WHOLE,
+    Cause,
+    causes_of,
+    features_of,
+    is_vague,
+)
 from streamdrift.alerts.lifecycle import (
     AlertContent,
     AlertFactory,
@@ -101,12 +110,37 @@ class DriftIncidents:
         for incident, share in zip(list(state.open), shares, strict=True):
             yield from self._follow(incident, share, verdict)
         state.ended = [each for each in state.ended if verdict.index - each.seen <= self._memory]
-        yield from self._open(new, verdict)
+        certain = [each for each in new if (each.strength or np.inf) >= verdict.doubt]
+        yield from self._open(
+            certain if any(each in certain for each in _specific(new)) else [], verdict
+        )
 
         state.unexplained = [name for finding in new for name in finding.features]
         if verdict.strengths:
             before = state.strengths or verdict.strengths
             state.strengths = (np.add(before, verdict.strengths) / 2).tolist()
+
+    def accept(self, features: Collection[str], notice: AlertContent, at: str) -> Iterator[Alert]:
+        """Resolve the incidents that an accept of these features, or of all if none, covers."""
+
+        def stays(cause: Cause) -> bool:
+            return bool(features) and cause.feature not in features
+
+        state = self.state
+        state.opening, state.unexplained, state.strengths = IncidentState(), [], []
+        for incident in state.open + state.ended:
+            if features and set(features).isdisjoint(incident.alert.features):
+                continue
+            # What a feature's change did to its relations with the others goes with it.
+            incident.causes = {
+                seen: [each for each in causes if stays(each) and each.family not in (JOINT, WHOLE)]
+                for seen, causes in incident.causes.items()
+            }
+            left = incident.since(state.count - self._patience(incident) + 1)
+            if incident in state.open and not left:
+                state.open.remove(incident)
+                yield self._factory.resolve(incident.alert, notice, at)
+            incident.alert = replace(incident.alert, features=features_of(left))
 
     def _patience(self, incident: Incident) -> int:
         """Return for how many windows a cause must stay away to be over."""
@@ -200,7 +234,12 @@ class DriftIncidents:
             if at >= count - kept
         } | {count: list(seen)}
         incident.causes = {at: each for at, each in causes.items() if each}
-        incident.seen = verdict.index if findings else incident.seen
+        if findings:
+            incident.seen = verdict.index
+        named = features_of([*incident.since(0), *seen])
+        if not set(named) <= set(incident.alert.features):
+            features = list(dict.fromkeys([*incident.alert.features, *named]))
+            incident.alert = replace(incident.alert, features=features)
         if not verdict.strengths:
             # An earlier release stored this verdict, with only some of its findings.
             incident.gathering = count + 1
@@ -218,19 +257,22 @@ def _accounts_for(known: set[Cause], finding: Finding) -> bool:
     return any(cause.accounts_for(other) for other in causes_of(finding) for cause in known)
 
 
+def _specific(findings: list[Finding]) -> list[Finding]:
+    """Leave out the vague findings, unless there are no others."""
+    return [each for each in findings if not is_vague(each)] or findings
+
+
 def _content(findings: list[Finding], verdict: WindowVerdict) -> AlertContent:
     """An incident has its window's severity, unless the window has other causes too."""
     severity = verdict.severity
     if len(findings) < len(verdict.findings):
-        specific = [each for each in findings if not is_vague(each)] or findings
-        graded = (each.severity or severity for each in specific)
+        graded = (each.severity or severity for each in _specific(findings))
         severity = max(graded, key=SEVERITIES.index, default=severity)
-    named = (cause.feature for each in findings for cause in causes_of(each) if cause.feature)
     return AlertContent(
         lead_sentence("Drift", findings),
         verdict.window,
         severity,
         findings[:_LEADING_FINDINGS],
         verdict.shift,
-        list(dict.fromkeys(named)),
+        features_of(cause for each in findings for cause in causes_of(each)),
     )

@@ -94,13 +94,15 @@ class AlertReconciler:
         reach = min(_REACH_MARGIN * windows_back, self._max_verdicts)
         self._state.reach = max(self._state.reach, reach)
 
-    def announce(self, front: int, waits: Callable[[WindowVerdict], bool]) -> list[Alert]:
+    def announce(
+        self, front: int, trusted: Callable[[WindowVerdict], WindowVerdict | None]
+    ) -> list[Alert]:
         """Count the recorded verdicts, and return the alerts that subscribers have not had yet.
 
-        `front` is `Position.front`. A verdict for which `waits` is true is left out for now.
+        `front` is `Position.front`. `trusted` gives a verdict as it counts for now, if it does.
         """
         verdicts = self._without_strays(front)
-        counted = [verdict for verdict in verdicts if not waits(verdict)]
+        counted = list(filter(None, map(trusted, verdicts)))
         if self._ahead is None or counted[: len(self.counted)] != self.counted:
             self._ahead, self.counted = self._machine_from(self._base.state()), []
         new, self.counted = counted[len(self.counted) :], counted

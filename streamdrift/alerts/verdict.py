@@ -27,6 +27,8 @@ class WindowVerdict(Stored):
     blind_spots: list[str] = []
     strengths: list[float] = []
     """Each feature's own."""
+    doubt: float = 0.0
+    """Rows that are yet to come may undo a finding below this strength, so it opens no incident."""
 
     @property
     def bad(self) -> int:

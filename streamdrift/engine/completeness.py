@@ -8,7 +8,7 @@ Its result is published without that wait. Two rules decide when a verdict *coun
    those rows took, unless they have grown as much or have their usual rows.
 
 `offer` and `release` apply the first rule. `AlertReconciler.announce` applies the second, by
-calling `may_reverse`.
+calling `trusted`. It holds for a finding that late rows took back, as it does for a status.
 
 "Late rows" here are stragglers, which revise a window, and not rows past the horizon.
 """
@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from itertools import islice
 from math import inf
 
+from msgspec.structs import replace
 from sortedcontainers import SortedDict, SortedSet
 
 from streamdrift.alerts.verdict import WindowVerdict, max_verdicts
@@ -71,17 +72,23 @@ class CompletenessGate:
     def is_quiet(self, held: WindowState, position: Position) -> bool:
         return position.idle or position.heard - held.grew >= self._window.idle
 
-    def may_reverse(self, position: Position, verdict: WindowVerdict) -> bool:
-        """Could late rows, like some that came before, still change this window's status?"""
+    def trusted(self, position: Position, verdict: WindowVerdict) -> WindowVerdict | None:
+        """Return as much of a verdict as late rows, like some that came before, could not undo."""
         held = self._windows.get(verdict.index)
-        return held is not None and any(
-            verdict.status == each.status
+        alike = [
+            each.strength
+            for each in self._state.reversals
+            if held is not None
+            and verdict.status == each.status
             and self._age(verdict, position) < _DELAY_MARGIN * each.delay
             and _growth(verdict, held) < _GROWTH_MARGIN * each.growth
-            and (each.status != "drift" or _strength(verdict) < _STRENGTH_MARGIN * each.strength)
             and not self._has_usual_rows(verdict, each, position)
-            for each in self._state.reversals
-        )
+        ]
+        if not alike:
+            return verdict
+        doubt = _STRENGTH_MARGIN * max(alike)
+        certain = verdict.status == "drift" and _strength(verdict) >= doubt
+        return replace(verdict, doubt=doubt) if certain else None
 
     def _has_usual_rows(
         self, verdict: WindowVerdict, reversal: Reversal, position: Position
@@ -97,19 +104,25 @@ class CompletenessGate:
 
     def _admit(self, verdict: WindowVerdict, position: Position) -> WindowVerdict:
         if (held := self._windows.get(verdict.index)) is not None:
+            causes = {" ".join(f.features): f.strength or 0.0 for f in verdict.findings[::-1]}
+            gone = [strength for cause, strength in held.causes.items() if cause not in causes]
             if held.status is None:
                 held.first_rows = verdict.window.rows
-            elif held.status != verdict.status and self._window.every is not None:
-                self._remember(verdict, held, position)
-            held.status, held.strength = verdict.status, _strength(verdict)
+            elif held.status != verdict.status:
+                self._remember(verdict, held, held.strength, position)
+            elif gone and held.grew_after_counting:
+                self._remember(verdict, held, max(gone), position)
+            held.status, held.strength, held.causes = verdict.status, _strength(verdict), causes
         return verdict
 
-    def _remember(self, verdict: WindowVerdict, held: WindowState, position: Position) -> None:
+    def _remember(
+        self, verdict: WindowVerdict, held: WindowState, strength: float, position: Position
+    ) -> None:
         delay, every = self._age(verdict, position), self._window.every or 0
-        if held.status is None or not 0 < delay <= self._window.effective_horizon:
+        if held.status is None or not every or not 0 < delay <= self._window.effective_horizon:
             return
         until = position.now + max(DAY, _REMEMBERED_WINDOWS * every, _REMEMBERED_DELAYS * delay)
-        new = Reversal(held.status, held.strength, delay, _growth(verdict, held), until)
+        new = Reversal(held.status, strength, delay, _growth(verdict, held), until)
         reversals = self._state.reversals
         # One upload reverses many windows at once, and makes one memory.
         for old in [each for each in reversals if each.status == new.status][-1:]:

@@ -116,9 +116,7 @@ class StreamEvaluator:
         yield from self._seal(position)
         for verdict in self._gate.release(position):
             self._record(verdict, position)
-        yield from self._reconciler.announce(
-            position.front, partial(self._gate.may_reverse, position)
-        )
+        yield from self._reconciler.announce(position.front, partial(self._gate.trusted, position))
         yield from self._watchdog.check_reading(message.clock, position.heard, message.trouble)
         yield from self._watchdog.check(self._observe(partitions, position))
 

@@ -90,6 +90,8 @@ class WindowState(Stored):
     revision: int = -1
     digest: int = 0
     """These two are its latest result's. The digest is a checksum of all that it says."""
+    causes: dict[str, float] = {}
+    """The features of each finding and its strength, as alerts last heard them."""
 
     @property
     def outgrown(self) -> bool:

@@ -100,7 +100,7 @@ def test_a_revision_that_makes_an_incident_critical_fires_it_again():
             0, window, "drift", 4.0, severity, [], Shift(), [[0, 0, 0]] * 3, 0, 0
         )
         reconciler.record(verdict, live=False)
-        alerts += reconciler.announce(1, waits=lambda _: False)
+        alerts += reconciler.announce(1, trusted=lambda verdict: verdict)
     assert [alert.severity for alert in alerts] == ["warning", "critical"]
     assert len({alert.id for alert in alerts}) == 2
     assert len({alert.incident for alert in alerts}) == 1
