@@ -49,7 +49,7 @@ def _pairs(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -
     metavar="KEY=VALUE",
     multiple=True,
     callback=_pairs,
-    help="Fix a key of `input` instead of having it guessed: label=churned, day_first=true.",
+    help="Fix a key of `input` instead of having it guessed: label=churned, where.model=churn.",
 )
 @click.option("--name", help="The monitor's name.  [default: after the topic or the file]")
 @click.option(
@@ -139,6 +139,10 @@ def _input_keys(known: dict[str, str], registry: str | None) -> dict[str, Any]:
         key = key.removeprefix("input.")
         if key.startswith("registry."):
             keys.setdefault("registry", {})[key.removeprefix("registry.")] = value
+        elif key.startswith("where."):
+            keys.setdefault("where", {})[key.removeprefix("where.")] = value.split(",")
+        elif key == "where":
+            raise click.BadParameter("write where.FIELD=VALUE.", param_hint="--set")
         else:
             is_list = key in ("numeric", "categorical") or (key == "timestamp" and "," in value)
             keys[key] = value.split(",") if is_list else value or None

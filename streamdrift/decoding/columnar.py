@@ -5,7 +5,7 @@ Python runs once for each column of a message, and never for each of its rows.
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import repeat
 from operator import iadd
@@ -25,6 +25,8 @@ from streamdrift.decoding.payloads import (
     find_payloads,
     read_side_by_side,
 )
+from streamdrift.decoding.tensor_paths import TensorPaths
+from streamdrift.decoding.tensors import items_of, unboxed
 
 _ITEM = re.compile(r"([^\[]*)\[(\d{1,9})\]")
 _SINGLE_VALUES = frozenset((float, int, str, bool))
@@ -80,50 +82,56 @@ class BatchReader:
         self._column_keys = self._keys - top_keys(p for p in input.paths if "." in p) | {
             *input.paths
         }
+        self._tensor_paths = TensorPaths(input)
         self._watches_responses = (input.rows or "").rpartition(".")[2] in RESPONSE_KEYS
 
     def is_one_row(self, node: Any) -> bool:
-        """Tell whether a node is a plain row, by the first feature that it has."""
+        """Tell whether a node is a plain row, by the first feature that it has.
+
+        A category alone does not tell, since it may describe a whole batch of numbers.
+        """
         if not isinstance(node, dict):
             return False
         if type(node.get(self._features[0])) in _SINGLE_VALUES:
             return True
-        if self._feature_keys.isdisjoint(node):
+        if self._tensor_paths:
             return False
+        if (self._numeric_keys or self._feature_keys).isdisjoint(node):
+            return False
+        has_null = False
         for path in self._features:
-            if (value := look_up(node, path)) is not ABSENT and value is not None:
+            if (value := look_up(node, path)) is None:
+                has_null = True
+            elif value is not ABSENT:
                 return not self._is_column(path, value)
-        return False
+        return has_null
 
     def payloads(self, event: dict[str, Any]) -> list[Payload]:
         """Return an event's responses, and those of its requests that `input.rows` allows."""
-        rows = self._rows
-        return [
-            payload
-            for payload in find_payloads(event)
-            if rows is None or payload.is_response or f"{payload.path}.".startswith(f"{rows}.")
-        ]
+        return [payload for payload in find_payloads(event) if payload.is_under(self._rows)]
 
     def read_payloads(self, payloads: list[Payload], around: dict[str, Any]) -> Columns | None:
         """Return the monitor's columns, or None if they include no feature. Raises Unreadable."""
         inputs, outputs = read_side_by_side(payloads, self._wanted)
         columns = inputs | outputs if outputs else inputs
+        if self._tensor_paths:
+            columns |= self._tensor_paths.read(payloads)
         if self._bare_items and (name := next(filter(inputs.__contains__, REQUEST_KEYS), None)):
-            columns |= _items_of(columns[name], self._bare_items)
+            columns |= items_of(columns[name], self._bare_items)
         for name in self._vectors.intersection(columns) if self._vectors else ():
             columns[name] = self._as_vectors(name, columns[name])
             if "." in name:  # A path would take the dot for a step, unless a key spells all of it.
-                columns |= _items_of(columns[name], self._items.get(name, {}))
+                columns |= items_of(columns[name], self._items.get(name, {}))
         if not self._keys.issuperset(columns):
             columns = {name: column for name, column in columns.items() if name in self._keys}
         if self._feature_keys.isdisjoint(columns):
             return None
         for name, column in columns.items():
-            if column and type(column[0]) is list and len(column[0]) == 1:
-                columns[name] = column if name in self._vectors else _unboxed(column)
+            if column and type(column[0]) is list and name not in self._vectors:
+                columns[name] = unboxed(column)
         size = common_length(columns)
         # An array beside the payload, such as one of labels, may have a value for each row.
-        for name in self._keys.intersection(around).difference(columns):
+        for name in self._column_keys.intersection(around).difference(columns):
             if self._is_column(name, around[name]) and len(around[name]) == size:
                 columns[name] = around[name]
         return columns
@@ -172,22 +180,3 @@ class BatchReader:
         if not column or type(column[0]) not in _SINGLE_VALUES:
             return column
         return [list(column)] if name in self._long_vectors else list(map(list, zip(column)))
-
-
-def _items_of(rows: Sequence[Any], items: dict[str, int]) -> Columns:
-    """Return some items of each row, under their paths. A flat array is one row."""
-    if rows and type(rows[0]) is not list:
-        rows = [rows] if max(items.values(), default=0) else list(zip(rows))
-    elif set(map(type, rows)) - {list}:
-        return {}
-    if not rows:
-        return dict.fromkeys(items, ())
-    columns = list(zip(*rows, strict=False))
-    return {path: columns[at] for path, at in items.items() if at < len(columns)}
-
-
-def _unboxed(column: Collection[Any]) -> Sequence[Any]:
-    """Turn rows of one value each, as a tensor of shape [n, 1] has them, into those values."""
-    if set(map(type, column)) == {list} and set(map(len, column)) == {1}:
-        return reduce(iadd, column, [])
-    return list(column)

@@ -54,6 +54,7 @@ class Decoder:
     def __init__(self, input: Input) -> None:
         self._input = input
         self._bare_features = bare_row_features(input)
+        self._first_category = input.categorical[0] if input.numeric and input.categorical else None
         self._width = len(input.paths)
         self._piece = max(_MIN_MESSAGES_PER_PIECE, _VALUES_PER_PIECE // self._width)
         self._piece_bytes = max(_BYTES_PER_PIECE, self._piece * self._width * _BYTES_PER_FIELD)
@@ -203,8 +204,10 @@ class Decoder:
         every = range(len(texts))
         positions: Sequence[int] = every
         marked: list[int] = []
-        for column in map(columns.__getitem__, self._bare_features):
-            kinds = set(map(type, column))
+        for path in self._bare_features:
+            if path == self._first_category:  # With no number, a category may describe a batch.
+                marked += [at for at in positions if b"[" in texts[at]]
+            kinds = set(map(type, column := columns[path]))
             if list in kinds:
                 marked += [at for at in positions if type(column[at]) is list]
             if NoneType not in kinds:

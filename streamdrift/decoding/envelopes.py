@@ -9,6 +9,7 @@ from streamdrift.decoding.errors import Unreadable, quote
 from streamdrift.decoding.limits import MAX_ROWS, too_many_rows
 from streamdrift.decoding.paths import ABSENT, look_up, top_keys
 from streamdrift.decoding.payloads import common_length
+from streamdrift.decoding.tensor_paths import TensorPaths
 from streamdrift.decoding.where import RowFilter
 
 Row = dict[str, Any]
@@ -41,6 +42,8 @@ CLOUD_EVENT = "specversion"
 
 def bare_row_features(input: Input) -> list[str]:
     """Return the features whose presence tells that a message is a bare row."""
+    if TensorPaths(input):
+        return []
     return [path for path in input.features if path not in _ENVELOPE_KEYS]
 
 
@@ -83,6 +86,18 @@ def _open_cloud_event(document: Any) -> tuple[Any, Row]:
     return document, {}
 
 
+def open_event(document: Any, rows: str | None) -> tuple[Any, Row]:
+    """Strip all envelopes, but no CloudEvent from which the path `rows` starts."""
+    content, around = open_envelopes(document)
+    if not isinstance(content, dict) or CLOUD_EVENT not in content:
+        return content, around
+    if rows is not None and look_up(around | content, rows) is not ABSENT:
+        return content, around
+    data, attributes = _open_cloud_event(content)
+    content, inner = open_envelopes(data)
+    return content, around | attributes | inner
+
+
 class Unwrapper:
     """Finds a monitor's rows. A row inherits the fields around it, such as a batch's timestamp."""
 
@@ -99,11 +114,7 @@ class Unwrapper:
 
     def rows(self, document: Any) -> Found:
         """Return a message's rows or its one batch, and the reasons for what is unusable."""
-        content, around = open_envelopes(document)
-        if isinstance(content, dict) and CLOUD_EVENT in content and self._path is None:
-            data, attributes = _open_cloud_event(content)
-            content, inner = open_envelopes(data)
-            around = around | attributes | inner
+        content, around = open_event(document, self._path)
         is_object = isinstance(content, dict)
         row = (around | content if around else content) if is_object else around
         if self._path is None and self._batches.is_one_row(content):
@@ -145,7 +156,7 @@ class Unwrapper:
         """Return an event's batch, or nothing if it rightly has no rows. None if it is no batch."""
         batches, columns = self._batches, None
         payloads = batches.payloads(content)
-        has_list = list in map(type, holders)
+        has_list = bool(payloads) and list in map(type, holders)
         if has_list and all(payload.lists_rows for payload in payloads):
             return None
         if payloads:

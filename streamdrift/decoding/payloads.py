@@ -52,10 +52,18 @@ class Payload(NamedTuple):
         """Return each column's value in each row. Raises Unreadable."""
         return self.reader(self.name, self.content, wanted)
 
+    def is_under(self, rows: str | None) -> bool:
+        """Tell whether `input.rows` allows this payload. It allows every response."""
+        return rows is None or self.is_response or f"{self.path}.".startswith(f"{rows}.")
+
     @property
     def lists_rows(self) -> bool:
         """Tell whether this is a request with an object for each row."""
         return self.reader is _read_records and not self.is_response
+
+    @property
+    def has_tensors(self) -> bool:
+        return self.reader is _read_tensors
 
     @property
     def is_certain(self) -> bool:

@@ -1,7 +1,10 @@
 """Cuts a tensor into rows along its first dimension, once its data agrees with its shape."""
 
+from collections.abc import Mapping, Sequence
+from functools import reduce
 from itertools import chain
 from math import prod
+from operator import iadd
 from typing import Any
 
 from streamdrift.decoding.errors import Unreadable, quote
@@ -42,6 +45,25 @@ def shaped_rows(name: str, shape: Any, data: Any) -> list[Any]:
             f"the tensor {quote(name)} has the shape {quote(shape)}, and {len(data):,} rows of data"
         )
     return _cut(values, rows) if len(shape) > 1 and values else values
+
+
+def items_of(rows: Sequence[Any], items: Mapping[str, int]) -> dict[str, Sequence[Any]]:
+    """Return some items of each row, under their paths. A flat array is one row."""
+    if rows and type(rows[0]) is not list:
+        rows = [rows] if max(items.values(), default=0) else list(zip(rows))
+    elif set(map(type, rows)) - {list}:
+        return {}
+    if not rows:
+        return dict.fromkeys(items, ())
+    columns = list(zip(*rows, strict=False))
+    return {path: columns[at] for path, at in items.items() if at < len(columns)}
+
+
+def unboxed(column: Sequence[Any]) -> Sequence[Any]:
+    """Turn rows of one value each, as a tensor of shape [n, 1] has them, into those values."""
+    if set(map(type, column)) == {list} and set(map(len, column)) == {1}:
+        return reduce(iadd, column, [])
+    return column
 
 
 def _dimensions(name: str, shape: Any, values: int) -> list[int]:

@@ -63,7 +63,8 @@ def is_numeric(field: Field) -> bool:
     numbers = field.numbers
     if numbers is None or _is_code(field):
         return False
-    if field.path.endswith("]") or field.is_named(_QUANTITY) or not field.is_whole:
+    is_item = field.path.endswith("]") and not field.is_column
+    if is_item or field.is_named(_QUANTITY) or not field.is_whole:
         return True
     # A few small whole numbers, each seen many times, are most often codes.
     few = min(_MAX_CODES, max(len(numbers) // 10, 2))

@@ -25,11 +25,15 @@ class Field:
     path: str
     values: pl.Series
     is_index: bool = False
+    is_column: bool = False
+    """Whether it is a batch's column. A tensor's columns may be codes, unlike a vector's items."""
+    alias: str | None = None
+    """A name that says more than the path does."""
 
     @cached_property
     def name(self) -> str:
         """The last step of the path, in snake case."""
-        return snake_case(self.path.rpartition(".")[2])
+        return self.alias or snake_case(self.path.rpartition(".")[2])
 
     def is_named(self, pattern: str) -> bool:
         return bool(re.fullmatch(pattern, self.name))

@@ -14,6 +14,7 @@ from streamdrift.decoding import Decoder
 from streamdrift.decoding.errors import quote
 from streamdrift.errors import InputError
 from streamdrift.files.format_inference import FormatInference
+from streamdrift.files.proposal.batches import BatchRows
 from streamdrift.files.proposal.features import is_numeric, why_left_out
 from streamdrift.files.proposal.fields import Field
 from streamdrift.files.proposal.roles import assign_roles
@@ -42,7 +43,7 @@ def propose(sources: Any, known: Mapping[str, Any] | None = None) -> Proposal:
 
     If it lists any feature, none is added.
     """
-    known = _split_timestamp(known or {})
+    known = _normalized(known or {})
     sample = sample_data(sources, known, _named(known))
     return _propose(sample, known, lambda input: read(sources, input), ordered=True)
 
@@ -51,15 +52,18 @@ def propose_for_events(
     records: Sequence[tuple[bytes | None, int]], known: Mapping[str, Any], *, ordered: bool
 ) -> Proposal:
     """Propose a monitor for a topic's values and record times. One partition is `ordered`."""
-    known = _split_timestamp(known)
+    known = _normalized(known)
     values = [value for value, _ in records]
     times = np.array([time for _, time in records], np.int64)
     sample = sample_events(values, known)
     return _propose(sample, known, lambda input: [Decoder(input).decode(values, times)], ordered)
 
 
-def _split_timestamp(known: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Give the two paths of `timestamp: [Date, Time]` a key each, as `Input` does."""
+def _normalized(known: Mapping[str, Any]) -> Mapping[str, Any]:
+    """As `Input` does, list the values of `where`, and give `timestamp: [Date, Time]` two keys."""
+    if known.get("where") is not None:
+        where = _validated({"where": known["where"], "numeric": ["any"]}).where
+        known = {**known, "where": {path: list(values) for path, values in where.items()}}
     if not isinstance(known.get("timestamp"), list | tuple):
         return known
     input = _validated({"timestamp": list(known["timestamp"]), "numeric": ["any"]})
@@ -68,7 +72,12 @@ def _split_timestamp(known: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def _named(known: Mapping[str, Any]) -> list[str]:
     roles = [known[role] for role in (*_ROLES, "segment_by") if known.get(role)]
-    return [*roles, *known.get("numeric", ()), *known.get("categorical", ())]
+    return [
+        *roles,
+        *known.get("numeric", ()),
+        *known.get("categorical", ()),
+        *known.get("where", ()),
+    ]
 
 
 def _propose(
@@ -105,14 +114,16 @@ def _assign(
 ) -> tuple[dict[str, Any], dict[str, str]]:
     block = ({"rows": sample.rows_path} if sample.rows_path else {}) | dict(known)
     taken = set(_named(known)) - {known.get("segment_by")}
-    by_path = {
-        path: Field(path, values, path in sample.index) for path, values in sample.columns.items()
-    }
+    by_path = {path: _field(path, sample) for path in sample.columns}
+    batches = sample.batches or BatchRows()
+    if batches.are_responses:  # The model's outputs are this monitor's features.
+        known = {"score": None, "prediction": None, **known}
     given = {role: by_path.get(known[role]) for role in _ROLES if role in known}
     roles, left_out = assign_roles([by_path[path] for path in by_path if path not in taken], given)
     block |= roles
+    left_out = batches.elsewhere | left_out
     if known.get("numeric") or known.get("categorical"):
-        return block, {}
+        return block, dict(batches.elsewhere)
 
     taken |= {*roles.values(), *left_out}
     fields = [by_path[path] for path in by_path if path not in taken]
@@ -121,7 +132,7 @@ def _assign(
     for field in fields:
         is_full = len(numeric) + len(categorical) == MAX_FEATURES
         reason = f"past the limit of {MAX_FEATURES:,} features" if is_full else why_left_out(field)
-        if reason:
+        if reason := batches.why_no_feature(field.path) or reason:
             left_out[field.path] = reason
         else:
             (numeric if is_numeric(field) else categorical).append(field.path)
@@ -129,6 +140,13 @@ def _assign(
         reasons = "".join(f" {quote(path)}: {why}." for path, why in list(left_out.items())[:5])
         raise InputError(f"No field of the data looks like a feature.{reasons} Name them yourself.")
     return block | {"numeric": numeric, "categorical": categorical}, left_out
+
+
+def _field(path: str, sample: SampledColumns) -> Field:
+    if sample.batches is None:
+        return Field(path, sample.columns[path], path in sample.index)
+    alias = "prediction" if sample.batches.is_prediction(path) else None
+    return Field(path, sample.columns[path], is_column=True, alias=alias)
 
 
 def _validated(block: Mapping[str, Any]) -> Input:

@@ -13,13 +13,16 @@ import polars as pl
 from streamdrift.config.input import MAX_FEATURES, MAX_PATH_STEPS
 from streamdrift.decoding import json_text
 from streamdrift.decoding.categories import read_categories
-from streamdrift.decoding.envelopes import open_envelopes
+from streamdrift.decoding.envelopes import open_envelopes, open_event
 from streamdrift.decoding.errors import Unreadable
 from streamdrift.decoding.extractor import FieldExtractor
 from streamdrift.decoding.messages import MessageReader
 from streamdrift.decoding.paths import look_up
+from streamdrift.decoding.where import RowFilter
 from streamdrift.errors import InputError
 from streamdrift.files.fields import flatten
+from streamdrift.files.names import no_column
+from streamdrift.files.proposal.batches import BatchRows, batch_rows
 from streamdrift.files.reading import open_sources
 from streamdrift.files.selection import Selection
 from streamdrift.files.tables import TableChunk, unnamed_columns
@@ -29,6 +32,7 @@ SAMPLE_ROWS = 20_000
 
 _SAMPLE_BYTES = 32 << 20
 _ROWS_FOR_PATHS = 2_000  # Only this many events are searched for field names.
+_NO_MATCH = "none of those sampled matches input.where"
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class SampledColumns:
     """Where each event keeps its array of rows, if it does."""
     index: Collection[str] = ()
     """The columns that pandas held as the index."""
+    batches: BatchRows | None = None
+    """What is known of the fields, if the events are batches."""
 
 
 def sample_data(sources: Any, known: Mapping[str, Any], named: Sequence[str]) -> SampledColumns:
@@ -49,13 +55,14 @@ def sample_data(sources: Any, known: Mapping[str, Any], named: Sequence[str]) ->
     kept, is_events = pl.DataFrame(), None
     draws = np.empty(0)
     index: set[str] = set()
+    where = known.get("where", {})
     for chunk in chain.from_iterable(open_sources(sources, Selection(named, everything=True))):
         is_table = isinstance(chunk, TableChunk)
         is_events = not is_table if is_events is None else is_events
         if is_events == is_table:
             continue
         if isinstance(chunk, TableChunk):
-            frame = pl.DataFrame(dict(_all_leaf_columns(chunk.frame)))
+            frame = pl.DataFrame(dict(_all_leaf_columns(_matching_rows(chunk, where))))
             index.update(chunk.index)
         else:
             frame = pl.DataFrame({"event": chunk.values}, schema={"event": pl.Binary})
@@ -66,10 +73,23 @@ def sample_data(sources: Any, known: Mapping[str, Any], named: Sequence[str]) ->
             lowest = np.sort(draws.argpartition(room)[:room])
             kept, draws = kept[lowest], draws[lowest]
     if kept.is_empty():
-        raise InputError("The data has no rows to propose a monitor from.")
+        raise _no_rows(_NO_MATCH if where and is_events is False else None)
     if is_events:
         return sample_events(kept["event"].to_list(), known)
     return SampledColumns(unnamed_columns(kept), index=index)
+
+
+def _no_rows(why: str | None) -> InputError:
+    return InputError(f"The data has no rows to propose a monitor from{f': {why}' if why else ''}.")
+
+
+def _matching_rows(table: TableChunk, where: Mapping[str, Sequence[str]]) -> pl.DataFrame:
+    if not where:
+        return table.frame
+    if absent := [path for path in where if table.column(path) is None]:
+        raise InputError(no_column(absent[0], table.names, [], table.source))
+    columns = {path: table.column_or_nulls(path) for path in where}
+    return table.frame.filter(RowFilter(where).matches(columns))
 
 
 def _all_leaf_columns(frame: pl.DataFrame, prefix: str = "") -> Iterator[tuple[str, pl.Series]]:
@@ -98,21 +118,48 @@ def sample_events(values: Sequence[bytes | None], known: Mapping[str, Any]) -> S
     reader = MessageReader(known.get("registry", {}))
     texts = [value for value in values if value is not None]
     problems = json_text.past_limits(texts)
-    contents: list[Any] = []
+    documents: list[Any] = []
     for at, text in enumerate(texts):
         try:
             if at not in problems:
-                content = open_envelopes(reader.read(text))[0]
-                contents += content if isinstance(content, list) else [content]
+                documents.append(reader.read(text))
         except Unreadable as error:
             problems[at] = str(error)
-    rows = [content for content in contents if isinstance(content, dict) and content]
-    if path := known.get("rows") or _array_of_rows(rows[:_ROWS_FOR_PATHS]):
-        rows = [inner for row in rows for inner in _rows_under(path, row)]
+    where = RowFilter(known.get("where", {}))
+    try:
+        batches = batch_rows(documents, known.get("rows"), where, SAMPLE_ROWS)
+    except Unreadable as error:
+        raise _no_rows(str(error)) from None
+    if batches:
+        rows, path = [row for row in batches.rows if where.admits(row)], batches.rows_path
+    else:
+        rows, path = _plain_rows(documents, known.get("rows"), where)
     if not rows:
-        why = mode(problems.values()) if problems else "no event is an object with fields"
-        raise InputError(f"The data has no rows to propose a monitor from: {why}.")
-    return SampledColumns(_leaves(rows), from_events=True, rows_path=path)
+        why = _NO_MATCH if where else "no event is an object with fields"
+        raise _no_rows(mode(problems.values()) if problems and not (where and documents) else why)
+    return SampledColumns(_leaves(rows), from_events=True, rows_path=path, batches=batches)
+
+
+def _plain_rows(
+    documents: list[Any], path: str | None, where: RowFilter
+) -> tuple[list[dict[str, Any]], str | None]:
+    """Return the rows that match, and where each event keeps its array of them, if it does."""
+    events = []
+    for document in documents:
+        content, around = open_envelopes(document)
+        # A filter may name a field of the envelope, or one in a CloudEvent's data.
+        inner, outer = open_event(document, path)
+        around = outer | inner if content is not inner and isinstance(inner, dict) else around
+        for event in content if isinstance(content, list) else [content]:
+            if isinstance(event, dict) and event and not where.excludes(around | event):
+                events.append((event, around))
+    path = path or _array_of_rows([event for event, _ in events[:_ROWS_FOR_PATHS]])
+    return [
+        row
+        for event, around in events
+        for row in (_rows_under(path, event) if path else [event])
+        if not where or where.admits(around | event | row)
+    ], path
 
 
 def _array_of_rows(events: list[dict[str, Any]]) -> str | None:
