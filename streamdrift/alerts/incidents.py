@@ -36,7 +36,7 @@ from streamdrift.records.measures import SEVERITIES, Finding
 from streamdrift.records.stored import Stored
 
 # Unless `fire_after` is set, drift fires on its second window, or at once at this strength.
-_DECISIVE_STRENGTH = 1.5
+DECISIVE_STRENGTH = 1.5
 _LEADING_FINDINGS = 3
 
 # A cause has come back if it returns within this time. That covers nightly causes on hourly windows
@@ -201,7 +201,7 @@ class DriftIncidents:
     def _open(self, findings: list[Finding], verdict: WindowVerdict) -> Iterator[Alert]:
         state, signal = self.state, Signal.BAD if findings else Signal.GOOD
         strength = max((each.strength or verdict.strength or 0 for each in findings), default=0)
-        if strength >= _DECISIVE_STRENGTH and not self._settings.fire_after:
+        if strength >= DECISIVE_STRENGTH and not self._settings.fire_after:
             signal = Signal.DECISIVE
         windows = state.opening.streak + 1
         if not state.opening.flips(signal, self._settings.bad_windows, 0):

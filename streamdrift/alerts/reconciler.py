@@ -76,13 +76,13 @@ class AlertReconciler:
         state, index = self._state, verdict.index
         if not live and state.first is not None and index < state.first - self._horizon:
             return  # A backfill of history from before the monitor began pages no one.
-        judged = verdict.status != "insufficient_data"
-        if judged and live:
+        if live and not verdict.thin:
             self._drop_beyond(index)
         if state.base_index is not None and index <= state.base_index:
             return
-        if judged and index not in state.verdicts:
+        if index not in state.verdicts and not verdict.thin:
             self._drop_beyond(index + self._horizon)
+        if verdict.status != "insufficient_data":
             state.first = index if state.first is None else min(index, state.first)
         before = state.verdicts.get(index)
         # They are compared as JSON, in which one NaN equals another.
@@ -119,11 +119,8 @@ class AlertReconciler:
         kept: list[WindowVerdict] = []
         strays = []
         for index, verdict in sorted(self._state.verdicts.items()):
-            thin, apart = (
-                verdict.status == "insufficient_data",
-                kept and index - kept[-1].index > _MAX_GAP,
-            )
-            if index > front + 1 and (thin or apart):
+            apart = kept and index - kept[-1].index > _MAX_GAP
+            if index > front + 1 and (verdict.thin or apart):
                 strays.append(index)
             else:
                 kept.append(verdict)

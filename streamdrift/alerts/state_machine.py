@@ -7,7 +7,12 @@ from typing import Any
 import numpy as np
 from msgspec import field
 
-from streamdrift.alerts.incidents import DriftIncidents, IncidentsState, take_over
+from streamdrift.alerts.incidents import (
+    DECISIVE_STRENGTH,
+    DriftIncidents,
+    IncidentsState,
+    take_over,
+)
 from streamdrift.alerts.lifecycle import (
     AlertContent,
     AlertFactory,
@@ -32,6 +37,9 @@ class StateMachineState(Stored):
     latest: WindowVerdict | None = None
     drift: IncidentsState = field(default_factory=IncidentsState)
     volume: VolumeState = field(default_factory=VolumeState)
+    judged: int | None = None
+    """The last window whose verdict on drift was counted."""
+    duplicates: IncidentState = field(default_factory=IncidentState)
 
 
 class AlertStateMachine:
@@ -60,7 +68,7 @@ class AlertStateMachine:
 
     @property
     def firing(self) -> list[Alert]:
-        others = (incident.firing for incident in self._state.incidents.values())
+        others = (each.firing for each in (*self._state.incidents.values(), self._state.duplicates))
         return [*self._drift.firing, *filter(None, others)]
 
     def state(self) -> StateMachineState:
@@ -70,12 +78,33 @@ class AlertStateMachine:
 
     def step(self, verdict: WindowVerdict) -> Iterator[Alert]:
         """Count the next window. One too small to judge says nothing about drift, either way."""
-        self._state.latest = verdict
+        before, self._state.latest = self._state.latest, verdict
         yield from self._data_quality(verdict)
-        yield from self._few_rows(verdict)
-        if verdict.status != "insufficient_data":
+        yield from self._duplicates(verdict)
+        # A window that was cut short may be where the data ends. More data shows it was an outage.
+        if before is not None and before.coverage < 1:
+            yield from self._few_rows(before)
+        if verdict.coverage == 1:
+            yield from self._few_rows(verdict)
+        if self._is_news(verdict):
+            self._state.judged = verdict.index
             yield from self._drift.step(verdict, self._findings(verdict))
-            yield from self._slow_drift(verdict)
+            if verdict.coverage == 1:
+                yield from self._slow_drift(verdict)
+
+    def _is_news(self, verdict: WindowVerdict) -> bool:
+        """Does a window say something about drift that those before it have not?"""
+        if verdict.status == "insufficient_data":
+            return False
+        if verdict.coverage < 1:
+            # Its limits are too wide to show that a drift is over.
+            return verdict.status == "drift"
+        last, first = self._state.judged, verdict.index - verdict.earlier_windows
+        if last is None or not first <= last < verdict.index:
+            return True
+        # Stretches that share rows share their flukes, so only a plain drift need not wait.
+        plain = (verdict.strength or 0) >= DECISIVE_STRENGTH
+        return plain and not (self._drift.firing or self._settings.fire_after)
 
     def _findings(self, verdict: WindowVerdict) -> list[Finding]:
         """Return a window's findings, and one for each drifting feature that they leave out."""
@@ -121,6 +150,20 @@ class AlertStateMachine:
             signal, summary = Signal.GOOD, "Records are usable again."
         yield from self._count(
             "data_quality", signal, AlertContent(summary, verdict.window), verdict.index
+        )
+
+    def _duplicates(self, verdict: WindowVerdict) -> Iterator[Alert]:
+        """These have an incident of their own, so that bad records and retries hide neither."""
+        signal, summary = Signal.GOOD, "Rows are no longer repeated."
+        if verdict.duplicate_rate > self._settings.bad_share:
+            if verdict.duplicates < MIN_BAD_RECORDS:
+                return
+            signal, summary = Signal.DECISIVE, verdict.describe_duplicates()
+        elif verdict.status == "insufficient_data":
+            return
+        notice, at = AlertContent(summary, verdict.window), ("duplicates", verdict.index)
+        yield from self._state.duplicates.count(
+            "data_quality", signal, notice, at, self._factory, self._settings
         )
 
     def _count(

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from streamdrift.baseline.ztest import MIN_ROWS
 from streamdrift.config import Monitor
 from streamdrift.records.events import Window
 from streamdrift.records.measures import Finding, Severity, Shift, Status
@@ -29,6 +30,21 @@ class WindowVerdict(Stored):
     """Each feature's own."""
     doubt: float = 0.0
     """Rows that are yet to come may undo a finding below this strength, so it opens no incident."""
+    earlier_windows: int = 0
+    earlier_rows: int = 0
+    """How many windows before this one its stretch begins, and the rows that those add."""
+    coverage: float = 1.0
+    duplicates: int = 0
+    """The rows of its stretch that repeat another."""
+
+    @property
+    def thin(self) -> bool:
+        """Has it too few rows of its own for a verdict? They may be a few with stray times."""
+        return self.window.rows < MIN_ROWS
+
+    @property
+    def duplicate_rate(self) -> float:
+        return self.duplicates / max(self.window.rows + self.earlier_rows, 1)
 
     @property
     def bad(self) -> int:
@@ -44,7 +60,15 @@ class WindowVerdict(Stored):
         causes = {"outputs": self.describe_blind_spots()} if self.blind_spots else {}
         if self.rejected >= max(self.window.rows, MIN_BAD_RECORDS):
             causes["rejected"] = self.describe_bad_records()
+        if self.duplicates and self.status == "insufficient_data" and not self.thin:
+            causes["duplicates"] = self.describe_duplicates()
         return causes
+
+    def describe_duplicates(self) -> str:
+        return (
+            f"{self.duplicate_rate:.0%} of {self.window.rows + self.earlier_rows:,} rows were "
+            "duplicates: exact repeats of other rows, as a producer's retries are."
+        )
 
     def describe_blind_spots(self) -> str:
         return f"The model is not watched: {'; '.join(self.blind_spots)}."

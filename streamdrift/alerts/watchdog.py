@@ -11,6 +11,7 @@ from math import ceil
 
 from streamdrift.alerts.lifecycle import AlertContent, AlertFactory
 from streamdrift.alerts.verdict import MIN_BAD_RECORDS, WindowVerdict
+from streamdrift.baseline.traffic import reach
 from streamdrift.baseline.ztest import MIN_ROWS
 from streamdrift.config import Monitor
 from streamdrift.config.base import SECOND
@@ -121,6 +122,9 @@ class Watchdog:
         # A reference whose windows are all thin must not excuse a monitor that never judges.
         usual_thin = 0 if longest == len(reference.baseline.history.rows) else longest
         self._thin_windows = max(_MIN_THIN_WINDOWS, ceil(_MARGIN * usual_thin))
+        traffic = reference.baseline.traffic
+        self._reach = reach(monitor.window, traffic)
+        self._patience = traffic.patience(monitor.window) if traffic else 0
         self._thin: str | None = None
         self._stalled: str | None = None
 
@@ -236,21 +240,30 @@ class Watchdog:
 
     def _check_thin(self, seen: Observation) -> Iterator[Alert]:
         # Windows far from the stream's position hold stray times, and are thin for that reason.
-        near = range(seen.front - 10 * self._thin_windows, seen.front + 2)
-        thin: list[int] = []
+        near = range(seen.front - 10 * max(self._thin_windows, self._reach), seen.front + 2)
+        thin: list[WindowVerdict] = []
         for verdict in (each for each in reversed(seen.counted) if each.index in near):
             if verdict.status != "insufficient_data":
-                if len(thin) < self._thin_windows:
+                if not self._are_too_thin(thin):
                     self._thin = None
                     yield from self._set("thin", None)
                 break
-            thin.append(verdict.window.rows)
-        if len(thin) >= self._thin_windows:
+            thin.append(verdict)
+        if self._are_too_thin(thin):
+            within = "one window" if self._reach == 1 else f"{self._reach} windows"
             self._thin = (
-                f"The last {len(thin)} windows were too thin to judge: they had at most "
-                f"{max(thin)} rows, and need {MIN_ROWS}."
+                f"The last {len(thin)} windows were too thin to judge: they had "
+                f"{sum(each.window.rows for each in thin):,} rows in all, and a verdict needs "
+                f"{MIN_ROWS} within {within}."
             )
             yield from self._set("thin", self._thin)
+
+    def _are_too_thin(self, thin: list[WindowVerdict]) -> bool:
+        """Is a run of windows without a verdict unusually long, and too slow ever to add up?"""
+        if len(thin) < self._thin_windows:
+            return False
+        length, rows = thin[0].index - thin[-1].index + 1, sum(each.window.rows for each in thin)
+        return length >= self._patience and rows / length * self._reach < MIN_ROWS
 
     def _check_silence(self, seen: Observation) -> Iterator[Alert]:
         state = self._state

@@ -8,6 +8,7 @@ from streamdrift.baseline.outputs import OutputBaseline
 from streamdrift.baseline.pair_tables import PairTables
 from streamdrift.baseline.seasons import Seasons
 from streamdrift.baseline.sigma_bands import SigmaBands
+from streamdrift.baseline.traffic import Traffic
 from streamdrift.baseline.ztest import Overdispersion, ScoreMoments
 from streamdrift.config import Windowing
 from streamdrift.records.batch import Floats, Ints
@@ -126,6 +127,8 @@ class Baseline:
     history: History
     longest_gap: int
     """The microseconds between two consecutive rows, at most. 0 without times."""
+    traffic: Traffic | None = None
+    """None if an earlier release fitted the reference."""
 
     @property
     def sketch(self) -> Sketch:

@@ -57,7 +57,7 @@ class WindowAccumulator:
     """Records that count towards this window, because one of its rows followed them."""
     reasons: dict[str, int] = field(default_factory=dict)
     span: tuple[int, int] | None = None
-    """The earliest and latest event time, kept for row-count windows."""
+    """The earliest and latest event time. None unless those of all the rows are known."""
     summary: Summary | None = None
     waiting: list[Batch] = field(default_factory=list)
     problems: dict[str, int] = field(default_factory=dict)
@@ -66,10 +66,9 @@ class WindowAccumulator:
     def add(self, batch: Batch, reference: Reference) -> None:
         batch, problems = reference.encoder.task.read(batch)
         count_first(self.problems, problems)
-        self.rows += len(batch)
+        time = batch.time
+        self._extend(len(batch), None if time is None else (int(time.min()), int(time.max())))
         self.invalid += batch.count_invalid()
-        if batch.place is not None and batch.time is not None:
-            self._widen((int(batch.time.min()), int(batch.time.max())))
         self.waiting.append(batch)
         self._summarize_waiting(reference, over=_MAX_WAITING)
 
@@ -94,14 +93,12 @@ class WindowAccumulator:
     def total(cls, accumulators: Sequence[Self]) -> Self:
         total = cls()
         for accumulator in accumulators:
-            total.rows += accumulator.rows
+            total._extend(accumulator.rows, accumulator.span)
             total.invalid += accumulator.invalid
             total.rejected += accumulator.rejected
             count_kinds(total.reasons, accumulator.reasons)
             count_first(total.problems, accumulator.problems)
             total.waiting += accumulator.waiting
-            if accumulator.span is not None:
-                total._widen(accumulator.span)
         if summaries := [
             accumulator.summary for accumulator in accumulators if accumulator.summary is not None
         ]:
@@ -169,6 +166,11 @@ class WindowAccumulator:
             self.summary = summary if self.summary is None else self.summary + summary
             self.waiting = []
 
-    def _widen(self, span: tuple[int, int]) -> None:
-        first, last = self.span or span
-        self.span = (min(first, span[0]), max(last, span[1]))
+    def _extend(self, rows: int, span: tuple[int, int] | None) -> None:
+        if not self.rows:
+            self.span = span
+        elif rows:
+            self.span = (
+                self.span and span and (min(self.span[0], span[0]), max(self.span[1], span[1]))
+            )
+        self.rows += rows

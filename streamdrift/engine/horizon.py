@@ -7,6 +7,7 @@ late.
 
 from sortedcontainers import SortedDict
 
+from streamdrift.baseline.ztest import MIN_ROWS
 from streamdrift.config import Windowing
 from streamdrift.engine.position import Position
 from streamdrift.engine.state import WindowState
@@ -47,5 +48,6 @@ def excess_strays(windows: "SortedDict[int, WindowState]", position: Position) -
 
 
 def _reaches_present(windows: "SortedDict[int, WindowState]", first: int, last: int) -> bool:
-    """A window that is too thin to judge proves nothing: it may hold a few stray times."""
-    return any(windows[index].status in ("ok", "drift") for index in windows.irange(first, last))
+    """A thin window proves nothing: it may hold a few stray times."""
+    recent = (windows[index] for index in windows.irange(first, last))
+    return any(held.status in ("ok", "drift") and held.published >= MIN_ROWS for held in recent)

@@ -102,8 +102,8 @@ class WindowEvaluator:
         for summary in summaries:
             if summary.reference != self._hash:
                 raise ValueError(f"the summary is of another reference: {summary.reference}")
-        thin = [at for at, summary in enumerate(summaries) if summary.rows < MIN_ROWS]
-        judged = [at for at, summary in enumerate(summaries) if summary.rows >= MIN_ROWS]
+        thin = [at for at, summary in enumerate(summaries) if summary.effective_rows < MIN_ROWS]
+        judged = [at for at, summary in enumerate(summaries) if summary.effective_rows >= MIN_ROWS]
         found: dict[int, tuple[Assessment, Trend]] = {}
         for places, assess in ((thin, self._assess_thin), (judged, self._assess_judged)):
             for first in range(0, len(places), self.stack_size):
@@ -127,7 +127,10 @@ class WindowEvaluator:
     ) -> list[tuple[Assessment, Trend]]:
         task, every = self._context.encoder.task, self._context.monitor.window.every
         spans = [None if at is None or every is None else (at, at + every) for at in starts]
-        metrics, statistics = self._measurer.metrics(windows), self._measurer.statistics(windows)
+        metrics, statistics = (
+            self._measurer.metrics(windows),
+            self._measurer.statistics(windows.discounted()),
+        )
         decisions = decide(self._whole, self._segments, statistics, spans)
         found = []
         for at, summary in enumerate(windows.summaries):

@@ -56,7 +56,7 @@ class Explainer:
         told = Explanation(error_band(self._whole.select(decisions.whole, name, window)))
         candidates, outputs = [], []
         if max(decisions.whole.strength[window], decisions.outputs[window]) > 1:
-            evidence = self._whole.evidence(decisions.whole, window, summary)
+            evidence = self._whole.evidence(decisions.whole, window, summary.discounted())
             if decisions.whole.strength[window] > 1:
                 candidates = _candidates(self._whole, evidence, MAX_FINDINGS)
                 moved = failed(evidence.moved)
@@ -112,7 +112,8 @@ class Explainer:
                 sketch.rows, "drift" if results.strength[at] > 1 else "ok"
             )
             if results.strength[at] > 1:
-                own = _candidates(suite, suite.evidence(results, at, summary), _MAX_IN_A_SEGMENT)
+                evidence = suite.evidence(results, at, summary.discounted())
+                own = _candidates(suite, evidence, _MAX_IN_A_SEGMENT)
                 found += [each._replace(segment=name) for each in own[:_MAX_IN_A_SEGMENT]]
         # What happened to the whole and to most segments needs saying only once.
         subjects = [each.features for each in found]

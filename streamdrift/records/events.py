@@ -35,6 +35,18 @@ class Window:
     index: int | None = None
 
 
+@dataclass(frozen=True)
+class Basis:
+    """The rows on which a verdict rests: its window's, and those of any thin windows before it."""
+
+    start: datetime | None
+    end: datetime | None
+    windows: int
+    rows: int
+    effective_rows: int
+    """How many independent rows they are worth. Duplicates make this fewer than `rows`."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Result(Assessment):
     """One window's assessment. Of results that share an `id`, the highest `revision` holds."""
@@ -46,6 +58,12 @@ class Result(Assessment):
     monitor: str
     reference: str
     window: Window
+    basis: Basis | None = None
+    """None if the rows are too few for a verdict."""
+    coverage: float = 1.0
+    """The share of the window that the data covers. Under 1, it is judged as a shorter window."""
+    duplicate_rate: float | None = None
+    """The share of the rows that are exact repeats. None if those cannot be told from chance."""
     invalid_outputs: dict[str, int] = field(default_factory=dict)
     """Why outputs of the model were invalid: up to ten causes, each with its rows."""
 

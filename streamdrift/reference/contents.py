@@ -28,7 +28,7 @@ def dump(*contents: Any) -> bytes:
     settings, encoder, baseline, notes, conventions = contents
     _, *binning = codec.values(encoder.binning)
     _, copula, standard, task, *segments = codec.values(encoder)
-    detectors, totals, *learned = codec.values(baseline)
+    detectors, totals, *learned, traffic = codec.values(baseline)
     parts = [format.Binning(*binning), copula, standard, None, *segments, task]
     stored: tuple[Any, ...] = (
         settings,
@@ -38,6 +38,7 @@ def dump(*contents: Any) -> bytes:
         notes,
         conventions,
         None if detectors == format.FIRST_DETECTORS else detectors,
+        traffic,
     )
     return codec.encode(format.File(*stored))
 
@@ -47,11 +48,11 @@ def load(body: bytes) -> Contents:
     schema = FeatureSchema.of(file.source)
     lengths = {"features": len(schema)} | {kind: len(each) for kind, each in schema.by_kind.items()}
     built = astuple(codec.build(file, arrays, lengths))
-    settings, stored, totals, *learned, notes, conventions, detectors = built
+    settings, stored, totals, *learned, notes, conventions, detectors, traffic = built
     bins, copula, standard, model, *segments, task = astuple(stored)
     binning = Binning(schema, *astuple(bins))
     encoder = Encoder(binning, copula, standard, task or BinaryTask(model), *segments)
-    baseline = Baseline(detectors or format.FIRST_DETECTORS, asdict(totals), *learned)
+    baseline = Baseline(detectors or format.FIRST_DETECTORS, asdict(totals), *learned, traffic)
     _check(encoder, baseline)
     if binning.deviations is None:  # Release 0.1.0 left no room for rounding.
         counts, sums, floor = baseline.sketch.counts, totals.sums, Thresholds().effect_floor

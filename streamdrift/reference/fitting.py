@@ -25,6 +25,7 @@ from streamdrift.reference.periods import Periods
 from streamdrift.reference.population import SAMPLES, PopulationFit, choose_rows
 from streamdrift.reference.reference import Reference
 from streamdrift.reference.settings import FitSettings
+from streamdrift.reference.traffic import fit_traffic
 from streamdrift.reference.validation import validate
 from streamdrift.schema import FeatureSchema
 from streamdrift.sketches.bins import BINS, MISSING, Bins, count
@@ -55,7 +56,9 @@ def fit(monitor: Monitor, batch: Batch) -> Reference:
     binning, placed = _fit_bins(monitor, schema, batch)
     windows = Periods.cut(monitor.window, len(batch), batch.time)
     # Too few windows cannot show how windows vary. Even runs of rows then stand in for them.
-    periods = windows if windows is None or windows.suffice else Periods.even(len(batch))
+    periods = None if windows is None else windows.stretches()
+    if periods is not None and not periods.suffice:
+        periods = Periods.even(len(batch))
 
     whole = PopulationFit(binning, placed.bins, placed.keys, batch.numeric, periods, MAX_PAIRS)
     classic = monitor.reconstruction.encoding == "standard"
@@ -127,6 +130,7 @@ def _fit_baseline(
         trends=whole.tests.trends(calibration.whole, *latest),
         history=record_history(monitor, windows, batch.time, whole.errors, limits, bands),
         longest_gap=0 if batch.time is None else int(np.diff(np.sort(batch.time)).max()),
+        traffic=fit_traffic(batch, placed.bins, windows),
     )
     return baseline, residuals
 

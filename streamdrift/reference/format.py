@@ -7,7 +7,15 @@ the settings.
 
 from typing import Annotated
 
-from streamdrift.baseline import baseline, outputs, pair_tables, seasons, sigma_bands, ztest
+from streamdrift.baseline import (
+    baseline,
+    outputs,
+    pair_tables,
+    seasons,
+    sigma_bands,
+    traffic,
+    ztest,
+)
 from streamdrift.encoder import binning, copula, standard
 from streamdrift.records import conventions
 from streamdrift.reference import settings
@@ -331,6 +339,18 @@ class History(Record):
     indexes: Annotated[Array | None, "i windows"]
 
 
+class Traffic(Record):
+    model = traffic.Traffic
+    slowest: int
+    every: int
+    lead: int
+    tail: int
+    rows: float
+    same_time: float
+    same_values: float
+    same_event: float
+
+
 class File(Record):
     source: Settings
     encoder: Encoder
@@ -347,3 +367,4 @@ class File(Record):
     notes: tuple[str, ...]
     conventions: Conventions | None = None
     detectors: tuple[str, ...] | None = None
+    traffic: Traffic | None = None

@@ -36,7 +36,7 @@ def on_windows(windows: Periods | None) -> Iterator[str]:
     usual = int(np.median(windows.rows))
     yield f"{len(windows):,} window{'s' * (len(windows) > 1)}, typically of {usual:,} rows."
     if usual < MIN_ROWS:
-        yield f"A window needs {MIN_ROWS} rows to be judged. Use longer windows."
+        yield f"A verdict needs {MIN_ROWS} rows, so thin windows are added up until they have that."
     elif len(windows) < ENOUGH_WINDOWS:
         yield (
             f"The reference is too short to show well how windows vary: {ENOUGH_WINDOWS} or more "

@@ -59,6 +59,22 @@ class Periods:
         """Whether they are many and large enough to show how windows vary."""
         return int((self.rows >= MIN_ROWS).sum()) >= max(MIN_WINDOWS, len(self) // 4)
 
+    def stretches(self) -> Self:
+        """Join each run of thin windows into stretches that have enough rows for a verdict.
+
+        A stretch takes the start of the window that holds its middle row.
+        """
+        firsts, gathered = [], MIN_ROWS
+        for at, rows in enumerate(self.rows.tolist()):
+            if gathered >= MIN_ROWS or rows >= MIN_ROWS:
+                firsts.append(at)
+                gathered = 0
+            gathered += rows
+        bounds = self.bounds[[*firsts, -1]]
+        middles = self.bounds.searchsorted((bounds[:-1] + bounds[1:]) // 2, side="right") - 1
+        starts = None if self.starts is None else self.starts[middles]
+        return replace(self, bounds=bounds, starts=starts)
+
     def among(self, rows: Ints) -> Self:
         """Return the same periods over some of the rows, which ascend."""
         return replace(self, bounds=rows.searchsorted(self.bounds))

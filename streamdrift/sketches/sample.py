@@ -23,6 +23,9 @@ UnseenValue = tuple[int, int, str]
 _MAX_ROWS = 4_096
 _MAX_VALUES = 2**18  # Wide data gets fewer rows, which keeps its summaries small.
 _BUCKETS = 256
+# The buckets' variance estimates Σ weight² over all keys, which is the number of rows if none
+# repeat. This factor is allowed for the noise in that estimate.
+_BUCKET_NOISE = 1.5
 _MAX_UNSEEN = 8  # For each feature.
 _MAX_TEXT = 40
 
@@ -72,6 +75,8 @@ class RowSample:
     """Each row's expected target, if the task gives one."""
     buckets: Ints
     """All the rows, kept or not, counted by the last byte of their key."""
+    design_effect: float = 1.0
+    """How many of a whole window's rows are worth one, given its duplicates. It is not stored."""
 
     @classmethod
     def of(cls, keys: Keys, bins: Bins, target: Singles | None) -> Self:
@@ -93,7 +98,18 @@ class RowSample:
         """Return a smaller sample."""
         target = None if self.target is None else self.target[:rows]
         keys, weights, bins = self.keys[:rows], self.weights[:rows], self.bins[:, :rows]
-        return type(self)(keys, weights, bins, target, self.buckets)
+        return type(self)(keys, weights, bins, target, self.buckets, self.design_effect)
+
+    @property
+    def twins(self) -> float:
+        """How many other rows have a row's key, on average over all the rows."""
+        rows, sampled = float(self.buckets.sum()), float(self.weights.sum())
+        kept = float(np.square(self.weights, dtype=np.float64).sum()) / sampled
+        if sampled == rows:
+            return kept - 1
+        # One row that came very often is either missed or overrated, and the buckets show which.
+        spread = float(_BUCKETS * self.buckets.var()) / rows
+        return max(min(kept, spread * _BUCKET_NOISE), spread / _BUCKET_NOISE, 1) - 1
 
     @property
     def effective_sample_size(self) -> float:
@@ -104,13 +120,12 @@ class RowSample:
         """
         rows, sampled = float(self.buckets.sum()), float(self.weights.sum())
         if sampled == rows:
-            return rows
+            return rows / self.design_effect
         kept = sampled / rows
         variance = 1 / rows + (1 - kept) * np.square(self.weights / sampled).sum()
-        # The buckets' variance estimates Σ weight² over all keys, which is `rows` if none repeat.
-        # Half as much again is allowed for the noise in that estimate.
-        repeats = max(_BUCKETS * self.buckets.var() - 1.5 * rows, 0)
-        return float(1 / (variance + max(1 / kept - 1, 1) * repeats / rows**2))
+        repeats = max(_BUCKETS * self.buckets.var() - _BUCKET_NOISE * rows, 0)
+        variance += max(1 / kept - 1, 1) * repeats / rows**2
+        return min(float(1 / variance), rows / self.design_effect)
 
     def _cut(self) -> Self:
         """Keep the smallest of the keys, which so far may repeat and come in any order."""

@@ -30,12 +30,17 @@ class Sketch:
 
     @cached_property
     def rows(self) -> int:
-        return int(self.counts[0].sum())
+        """A whole number, unless the sketch has been scaled."""
+        rows: int = self.counts[0].sum().item()
+        return rows
 
     @cached_property
     def present(self) -> Ints:
         """The rows in which each feature is not missing."""
         return self.rows - self.counts[:, MISSING]
+
+    def scaled(self, factor: float) -> Self:
+        return type(self)(*(getattr(self, name) * factor for name in self.__dataclass_fields__))
 
     @classmethod
     def total(cls, sketches: Sequence[Self]) -> Self:

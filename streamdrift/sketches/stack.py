@@ -30,6 +30,12 @@ class SummaryStack:
     def of(cls, summaries: Sequence[Summary]) -> Self:
         return cls([each.whole for each in summaries], summaries)
 
+    def discounted(self) -> Self:
+        """Return the stack of the same windows, with each one's duplicates discounted."""
+        if all(each.effective_rows == each.rows for each in self.summaries):
+            return self
+        return self.of([each.discounted() for each in self.summaries])
+
     def __len__(self) -> int:
         return len(self.rows)
 

@@ -1,7 +1,7 @@
 """A summary: all that is kept of a window's rows. Its size is bounded, and summaries add."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import reduce
 from typing import Any, Self, TypeVar
 
@@ -44,6 +44,30 @@ class Summary:
     @property
     def rows(self) -> int:
         return self.whole.rows
+
+    @property
+    def effective_rows(self) -> float:
+        """How many independent rows these are worth, given their duplicates."""
+        return self.rows * self._row_weight
+
+    def discounted(self) -> Self:
+        """Return the summary that the tests read: the same shares and means, of the effective rows.
+
+        Its counts may be fractions.
+        """
+        if (weight := self._row_weight) == 1:
+            return self
+        return replace(
+            self,
+            whole=self.whole.scaled(weight),
+            segments={at: sketch.scaled(weight) for at, sketch in self.segments.items()},
+            parts={name: part * weight for name, part in self.parts.items()},
+        )
+
+    @property
+    def _row_weight(self) -> float:
+        """It has few binary digits, so that counts stay exact when they are multiplied by it."""
+        return round(2**16 / self.sample.design_effect) / 2**16
 
     def __add__(self, other: Self) -> Self:
         return self.total([self, other])

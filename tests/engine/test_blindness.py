@@ -51,8 +51,13 @@ def test_most_records_among_the_good_ones_are_junk(live):
     assert_recovers(live, "data_quality")
 
 
-def test_windows_become_too_thin(live):
-    flow(live, 260, per_tick=(1, 1))
+def test_windows_become_too_thin():
+    live = Driver(2, make_monitor({"every": "60s"}, alerts={"silence": "2m"}))
+    flow(live, 180)
+    for _ in range(5):  # One row a window never adds up to a verdict.
+        live.wait_until(live.now / 1e6 + 30)
+        live.feed(rows(live.now / 1e6))
+        live.wait_until(live.now / 1e6 + 30)
     assert "too thin to judge" in live.alerts("no_data")[0].summary
     assert list(live.evaluator.blind) == ["thin"]
     assert_recovers(live, "no_data")
