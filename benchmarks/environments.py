@@ -20,6 +20,7 @@ REQUIREMENTS = {
     "nannyml": ["nannyml==0.13.1", "statsmodels==0.14.6"],
     "whylogs": ["whylogs==1.6.4", "numpy<2", "pandas<2.3", "pyarrow<21"],
     "evidently": ["evidently==0.7.23", "pandas<2.3", "pyarrow"],
+    "servers": ["mlserver==1.7.0", "mlserver-sklearn==1.7.1", "mlflow==3.19.0"],
     "bytewax": [
         "bytewax[kafka]==0.21.1",
         "confluent-kafka==2.16.2",
@@ -34,6 +35,7 @@ REQUIREMENTS = {
 NO_TELEMETRY = {
     "NML_DISABLE_USAGE_LOGGING": "1",
     "DO_NOT_TRACK": "1",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
     "WHYLOGS_NO_ANALYTICS": "1",
 }
 

@@ -9,8 +9,9 @@ from streamdrift.decoding import json_text
 from streamdrift.decoding.batches import RawBatch
 from streamdrift.decoding.columnar import ColumnBatch
 from streamdrift.decoding.envelopes import Unwrapper, open_envelopes
-from streamdrift.decoding.errors import Unreadable
+from streamdrift.decoding.errors import Unreadable, quote
 from streamdrift.decoding.paths import ABSENT, look_up
+from streamdrift.decoding.payloads import Wanted, find_payloads, read_side_by_side
 from streamdrift.errors import InputError
 from streamdrift.files.documents import MessageChunk
 from streamdrift.files.names import no_column
@@ -45,6 +46,7 @@ class RequiredFields:
         self._required = [path for path in input.paths if path not in optional]
         self._unseen = self._required
         self._names: dict[str, Any] = {}
+        self._in_responses: set[str] = set()
         self._sources: set[str] = set()
         self._has_rows = False
 
@@ -66,11 +68,26 @@ class RequiredFields:
             found = unwrapper.rows(document)
             rows = [row for row in found if isinstance(row, dict)]
             rows += [batch.first_row() for batch in found if isinstance(batch, ColumnBatch)]
-            for row in rows[:_SAMPLE_SIZE] or [open_envelopes(document)[0]]:
+            content = open_envelopes(document)[0]
+            if not rows and self._see_payloads(content):
+                continue
+            for row in rows[:_SAMPLE_SIZE] or [content]:
                 self._names.update(flatten(row))
                 self._unseen = [path for path in self._unseen if look_up(row, path) is ABSENT]
         if is_last or (raw.rejected and not self._has_rows):
             self.finish()
+
+    def _see_payloads(self, event: Any) -> bool:
+        """Note the columns of the payloads in an event that gave no row. Tell if it has any."""
+        try:
+            payloads = list(find_payloads(event)) if isinstance(event, dict) else []
+            inputs, outputs = read_side_by_side(payloads, Wanted())
+        except Unreadable:
+            return True
+        self._names.update(dict.fromkeys(inputs))
+        if not inputs:
+            self._in_responses.update(outputs)
+        return bool(payloads)
 
     def finish(self) -> None:
         """Raise if no event has had one of the fields."""
@@ -79,6 +96,12 @@ class RequiredFields:
             raise self._lacks(self._unseen[0], self._names, source)
 
     def _lacks(self, path: str, names: Iterable[str], source: str) -> InputError:
+        if path not in self._input.features and path.partition("[")[0] in self._in_responses:
+            return InputError(
+                f"{source} has {quote(path)} only in responses that are records of their own, "
+                "which are not joined to their requests. Log each request with its response, or "
+                "leave the field out and watch the responses with a second monitor."
+            )
         message = no_column(path, names, self._input.paths, source)
         # The fit saw every feature. One that later data lacks is most often the model's target.
         if path in self._input.features and not self._labelled:
