@@ -45,6 +45,12 @@ class _Loader(yaml.BaseLoader):
 def load_monitor(path: str | Path) -> Monitor:
     """Read a monitor file. Its `reference` is taken relative to the file."""
     path = Path(path)
+    monitor = parse_monitor(read_document(path), source=str(path))
+    return monitor.model_copy(update={"reference": path.parent / monitor.reference_path})
+
+
+def read_document(path: Path) -> object:
+    """Return a monitor file's YAML, unchecked."""
     try:
         with path.open("rb") as file:
             text = file.read(MAX_FILE_BYTES + 1)
@@ -56,7 +62,7 @@ def load_monitor(path: str | Path) -> Monitor:
     if len(text) > MAX_FILE_BYTES:
         raise ConfigError(f"{path} is over 1 MiB, too large for a monitor file. Is it the data?")
     try:
-        document = yaml.load(text, _Loader)
+        return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         # The exception's own text quotes the line, which may hold a password.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -66,8 +72,6 @@ def load_monitor(path: str | Path) -> Monitor:
         ) from None
     except (yaml.YAMLError, RecursionError):
         raise ConfigError(f"{path} is not YAML text. Save it as UTF-8.") from None
-    monitor = parse_monitor(document, source=str(path))
-    return monitor.model_copy(update={"reference": path.parent / monitor.reference_path})
 
 
 def parse_monitor(document: object, source: str = "The monitor") -> Monitor:

@@ -23,9 +23,12 @@ class KafkaBlock:
         given = resolve(properties, "kafka")
         _check(given)
         self.servers = _servers(given)
-        self.group = given.get("group.id")
+        self._group = given.get("group.id")
         self.passed = {key: value for key, value in given.items() if key not in _DROPPED}
         self._secrets = [value for key, value in given.items() if value and is_secret(key)]
+
+    def group_of(self, monitor: str) -> str:
+        return self._group or f"{monitor}.drift"
 
     def redact(self, text: str) -> str:
         for secret in sorted(self._secrets, key=len, reverse=True):

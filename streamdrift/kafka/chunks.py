@@ -5,7 +5,7 @@ their offsets. Only the index counts, so chunks may interleave with other writer
 writer that was killed mean nothing.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 import orjson
@@ -28,8 +28,13 @@ def split(value: bytes, limit: int) -> list[bytes]:
     return [value[start : start + limit] for start in range(0, len(value), limit)]
 
 
-def write(producer: MonitorProducer, tag: bytes, messages: Sequence[bytes]) -> None:
-    """Queue the messages in order. If this raises `Unavailable`, none of them counts."""
+def write(
+    producer: MonitorProducer, tag: bytes, messages: Sequence[bytes], dependent: Container[int] = ()
+) -> None:
+    """Queue the messages in order. If this raises `Unavailable`, none of them counts.
+
+    Those at the positions in `dependent` are written only if all before them have been.
+    """
     indexes: dict[int, list[int]] = {
         at: [] for at, message in enumerate(messages) if len(message) > producer.limit
     }
@@ -40,10 +45,8 @@ def write(producer: MonitorProducer, tag: bytes, messages: Sequence[bytes]) -> N
                 producer.send("partials", tag + _CHUNK, chunk, placed=offsets.append)
         producer.flush()
     for at, message in enumerate(messages):
-        if at in indexes:
-            producer.send("partials", tag + _INDEX, orjson.dumps(indexes[at]))
-        else:
-            producer.send("partials", tag, message)
+        key, value = (tag + _INDEX, orjson.dumps(indexes[at])) if at in indexes else (tag, message)
+        producer.send("partials", key, value, dependent=at in dependent)
 
 
 def read(record: Record, fetch: Callable[[int], Record | None]) -> bytes | None:

@@ -6,17 +6,21 @@ and the few that streamdrift's guarantees rest on.
 
 import logging
 import socket
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Self, TypeVar
+from copy import copy
+from typing import Any, Self, TypeVar, cast
+from weakref import WeakValueDictionary
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from streamdrift.config import Monitor
 from streamdrift.errors import ConfigError, StreamdriftError
+from streamdrift.kafka.allowance import Allowance
 from streamdrift.kafka.block import KafkaBlock
 from streamdrift.kafka.client_log import ClientLog
 from streamdrift.kafka.failures import failure, is_misconfiguration, tidy
@@ -53,11 +57,21 @@ class Cluster:
     here and not in a client that retries for ever.
     """
 
-    def __init__(self, properties: Mapping[str, str], name: str = "streamdrift") -> None:
+    def __init__(
+        self,
+        properties: Mapping[str, str],
+        name: str = "streamdrift",
+        allowance: Allowance | None = None,
+    ) -> None:
         block = KafkaBlock(properties)
         self.servers, self.redact, self._properties = block.servers, block.redact, block.passed
-        self.group = block.group or f"{name}.drift"
+        self.allowance = allowance or Allowance()
+        self.group = block.group_of(name)
         """What the id of each of the monitor's consumer groups starts with."""
+        self.news = threading.Event()
+        """Is set when records have been fetched for one of the monitor's `PartitionReader`s."""
+        self._shared: WeakValueDictionary[object, object] = WeakValueDictionary()
+        self._sharing = threading.Lock()
         self._troubles: deque[KafkaError] = deque(maxlen=100)
         self._log = ClientLog(log, self.redact)
         self._reached = False
@@ -66,6 +80,22 @@ class Cluster:
     @classmethod
     def of(cls, monitor: Monitor) -> Self:
         return cls(monitor.kafka, monitor.name)
+
+    def for_monitor(self, monitor: Monitor) -> Self:
+        """Return the cluster for another monitor of the same properties, with the same clients."""
+        other = copy(self)
+        other.group, other.news = (
+            KafkaBlock(monitor.kafka).group_of(monitor.name),
+            threading.Event(),
+        )
+        return other
+
+    def shared(self, kind: Callable[["Cluster"], Client]) -> Client:
+        """Return the one client of a kind that this cluster's monitors have between them."""
+        with self._sharing:
+            if (client := self._shared.get(kind)) is None:
+                client = self._shared[kind] = kind(self)
+            return cast(Client, client)
 
     def member(
         self, group: str, defaults: Settings | None = None, fixed: Settings | None = None
@@ -166,7 +196,8 @@ class Cluster:
 
     def _last_trouble(self) -> str | None:
         """Return why the admin client last failed to reach a broker, if it has said."""
-        causes = [each for each in self._troubles if each.code() != KafkaError._ALL_BROKERS_DOWN]
+        troubles = list(self._troubles)  # Another monitor's thread may add to them.
+        causes = [each for each in troubles if each.code() != KafkaError._ALL_BROKERS_DOWN]
         return tidy(self.redact(causes[-1].str())) if causes else None
 
 

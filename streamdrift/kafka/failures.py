@@ -29,13 +29,8 @@ _FIXES = {
     ),
 }
 
-# Causes that show only in the text of another error. Under TLS 1.3 a refused certificate is a lost
-# connection, and a producer that must leave no gaps turns any refusal into a fatal error.
-_HIDDEN = {
-    "_SSL": "alert.*(certificate|unknown ca)",
-    "TOPIC_AUTHORIZATION_FAILED": "Topic authorization failed",
-    "MSG_SIZE_TOO_LARGE": "Message size too large",
-}
+# Under TLS 1.3 a refused certificate is a lost connection, whose cause shows only in its text.
+_REFUSED_CERTIFICATE = re.compile("alert.*(certificate|unknown ca)")
 
 
 def is_misconfiguration(error: KafkaError) -> bool:
@@ -56,5 +51,4 @@ def tidy(detail: str) -> str:
 
 
 def _fix(error: KafkaError) -> str | None:
-    hidden = (name for name, words in _HIDDEN.items() if re.search(words, error.str()))
-    return _FIXES.get(next(hidden, error.name()))
+    return _FIXES.get("_SSL" if _REFUSED_CERTIFICATE.search(error.str()) else error.name())

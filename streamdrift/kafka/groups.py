@@ -6,6 +6,7 @@ from typing import Protocol
 from confluent_kafka import (
     OFFSET_END,
     Consumer,
+    KafkaError,
     KafkaException,
     TopicPartition,
 )
@@ -119,3 +120,12 @@ class GroupMember(TopicReader):
         self._moved.update(numbers)
         self._joined &= not lost
         self._listener.on_revoke(numbers, lost=lost)
+
+
+def count_members(cluster: Cluster, group: str) -> int:
+    answer = cluster.admin.describe_consumer_groups([group], request_timeout=PATIENCE)[group]
+    with reaching(cluster, f"look up the consumer group {group!r}"):
+        error = answer.exception()
+        if error is not None and error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
+            return 0
+        return len(answer.result().members)

@@ -33,6 +33,8 @@ MISSING_TOPIC = (
 )
 """These may pass: a broker that has only just started may not know its topics yet."""
 
+_START, _END = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
+
 
 class Unavailable(StreamdriftError):
     """The cluster did not answer. Nothing is lost, and asking again may work."""
@@ -83,9 +85,8 @@ def topic_id(cluster: Cluster, topic: str) -> str:
 
 def check_leaders(cluster: Cluster, topics: Sequence[str]) -> None:
     """Raise `Unavailable` unless a leader answers for the first partition of each topic."""
-    answers = {topic: ask_offsets(cluster, topic, [0], end=True)[0] for topic in topics}
-    for topic, answer in answers.items():
-        with reaching(cluster, f"reach the leader of the topic {topic!r}"):
+    for asked, answer in _ask(cluster, [TopicPartition(topic, 0) for topic in topics], _END):
+        with reaching(cluster, f"reach the leader of the topic {asked.topic!r}"):
             answer.result()
 
 
@@ -93,13 +94,28 @@ def ask_offsets(
     cluster: Cluster, topic: str, partitions: Iterable[int], *, end: bool
 ) -> dict[int, Future[Any]]:
     """Ask where partitions begin or end, as a reader of committed records sees them."""
-    which = (OffsetSpec.latest if end else OffsetSpec.earliest)()  # type: ignore[no-untyped-call]
-    answers = cluster.admin.list_offsets(
-        {TopicPartition(topic, number): which for number in partitions},
+    answers = _ask(
+        cluster, [TopicPartition(topic, number) for number in partitions], _END if end else _START
+    )
+    return {asked.partition: answer for asked, answer in answers}
+
+
+def has_records_since(cluster: Cluster, topic: str, seconds: float) -> bool:
+    """Has anything been written to a topic's first partition since this Unix time?"""
+    since = OffsetSpec.for_timestamp(int(seconds * 1_000))
+    ((_, answer),) = _ask(cluster, [TopicPartition(topic, 0)], since)
+    with reaching(cluster, f"look up the offsets of the topic {topic!r}"):
+        return bool(answer.result().offset >= 0)
+
+
+def _ask(
+    cluster: Cluster, partitions: Sequence[TopicPartition], which: OffsetSpec
+) -> Iterable[tuple[TopicPartition, Future[Any]]]:
+    return cluster.admin.list_offsets(
+        dict.fromkeys(partitions, which),
         isolation_level=IsolationLevel.READ_COMMITTED,
         request_timeout=PATIENCE,
-    )
-    return {asked.partition: answer for asked, answer in answers.items()}
+    ).items()
 
 
 def extents(cluster: Cluster, topic: str, partitions: Iterable[int]) -> dict[int, range]:

@@ -10,19 +10,23 @@ from streamdrift.kafka import chunks
 from streamdrift.kafka.chunks import Record
 from streamdrift.kafka.clients import Cluster
 from streamdrift.kafka.partition_reader import PartitionReader
+from streamdrift.kafka.shared_consumer import SharedConsumer
 
-_CAPACITY = 48 << 20
+_CAPACITY, _MIN_CAPACITY = 48 << 20, 1 << 20
 _OVERHEAD = 700  # Of the objects around an entry's bytes.
 _READ_AHEAD = 1_000
 
-# Reading back jumps about, so each fetch is small, prompt and not followed by another.
-_READ_BACK = {
-    "max.partition.fetch.bytes": 128 << 10,
-    "queued.min.messages": 1,
-    "fetch.queue.backoff.ms": 1,
-    "fetch.wait.max.ms": 5,
-    "fetch.min.bytes": 1,
-}
+
+class _ReadBack(SharedConsumer):
+    """Reading back jumps about, so each fetch is small, prompt and not followed by another."""
+
+    fixed = {
+        "max.partition.fetch.bytes": 128 << 10,
+        "queued.min.messages": 1,
+        "fetch.queue.backoff.ms": 1,
+        "fetch.wait.max.ms": 5,
+        "fetch.min.bytes": 1,
+    }
 
 
 class TopicPartialStore:
@@ -33,7 +37,7 @@ class TopicPartialStore:
         """About how many bytes are in memory."""
         self._cluster = cluster
         self._topic = topic
-        self._capacity = capacity
+        self._capacity = cluster.allowance.size(capacity, least=_MIN_CAPACITY)
         self._held: OrderedDict[int, tuple[Record | Partial, int]] = OrderedDict()
         self._reader: PartitionReader | None = None
 
@@ -76,7 +80,7 @@ class TopicPartialStore:
             record = cast(Record, self._held[address][0])
             self._evict(address)
             return record
-        self._reader = self._reader or PartitionReader(self._cluster, self._topic, _READ_BACK)
+        self._reader = self._reader or PartitionReader(self._cluster, self._topic, _ReadBack)
         self._reader.seek(address)
         found = dict(map(addressed, self._reader.wait(_READ_AHEAD)))
         self._reader.rest()

@@ -112,8 +112,12 @@ class TopicReader:
 
     def check(self, error: KafkaError) -> None:
         """Raise if the client will not get over an error by itself."""
-        # A client looks up its group even if it never joins it, so that refusal does no harm.
-        if self._group is None and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+        if self._group is None and is_harmless_without_group(error):
             return
         if is_lasting(error) or (is_misconfiguration(error) and not self._patient):
             raise self.cluster.explain(error, self.doing) from None
+
+
+def is_harmless_without_group(error: KafkaError) -> bool:
+    """A client looks up its group even if it never joins it, so that refusal does no harm."""
+    return bool(error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED)

@@ -67,14 +67,18 @@ def ensure_topics(monitor: Monitor, cluster: Cluster | None = None) -> list[int]
     fix = "Check input.topic, or create the topic: `streamdrift send` does."
     partitions = existing_partitions(cluster, input_topic(monitor), fix)
     for role in monitor.topic_roles:
-        topic, settings = monitor.topic(role), topic_settings(monitor, role)
-        if not cluster.partitions(topic):
-            tuning = _SMALL_SEGMENTS if role == "checkpoints" else {}
-            create_topic(cluster, topic, 1, settings, tuning)
-        elif role in ("partials", "checkpoints", "join") and not is_embedded(cluster):
-            held = monitor.labels.hold if monitor.labels and role == "join" else None
-            _check_settings(cluster, topic, settings, held or monitor.window.effective_horizon)
+        ensure_topic(monitor, role, cluster)
     return partitions
+
+
+def ensure_topic(monitor: Monitor, role: TopicRole, cluster: Cluster) -> str:
+    """Create or check one of the monitor's own topics, and return its name."""
+    topic, settings = monitor.topic(role), topic_settings(monitor, role)
+    if not cluster.partitions(topic):
+        create_topic(cluster, topic, 1, settings, _SMALL_SEGMENTS if role == "checkpoints" else {})
+    elif role in ("partials", "checkpoints") and not is_embedded(cluster):
+        _check_settings(cluster, topic, settings, monitor.window.effective_horizon)
+    return topic
 
 
 def create_topic(

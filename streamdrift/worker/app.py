@@ -8,20 +8,23 @@ import asyncio
 import gc
 import os
 import signal
-from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
 from faust.app.base import BootStrategy as FaustBootStrategy
 from threadpoolctl import threadpool_limits
 
-from streamdrift.config import Monitor, load_monitor
+from streamdrift.config import Monitor
+from streamdrift.config.folders import MonitorFiles
 from streamdrift.errors import ConfigError, StreamdriftError
+from streamdrift.kafka.pool import ClusterPool
 from streamdrift.worker import agents, web
 from streamdrift.worker.faust_internals import BaseApp, Web
 from streamdrift.worker.listening import DEFAULT_PORT, listen
 from streamdrift.worker.logs import faust_log, log
 from streamdrift.worker.runner import Runner
+from streamdrift.worker.status import Health
 
 _SETTINGS = {
     # Never connected to. Naming this driver keeps Faust from importing its default one.
@@ -36,8 +39,18 @@ _SETTINGS = {
 _GC_THRESHOLD = 200_000
 
 
+class _Statuses:
+    """The runners' statuses as they are now. A monitor that is tried again gets a new one."""
+
+    def __init__(self, runners: list[Runner]) -> None:
+        self._runners = runners
+
+    def __iter__(self) -> Iterator[Health]:
+        return (runner.status for runner in self._runners)
+
+
 class App(BaseApp):
-    """A worker for some monitors, given as files or as settings. The rest are Faust's settings."""
+    """A worker for some monitors, given as files, folders or settings. The rest are Faust's."""
 
     logger = faust_log
 
@@ -65,12 +78,16 @@ class App(BaseApp):
         )
 
     def prepare(self) -> None:
-        """Make every start-up check, so that a mistake ends in one message before work begins."""
-        monitors = [m if isinstance(m, Monitor) else load_monitor(m) for m in self._monitors]
-        for name, count in Counter(monitor.name for monitor in monitors).items():
-            if count > 1:
-                raise ConfigError(f"{count} monitors are named {name}. Give each its own name.")
-        self.runners = [Runner(self, monitor) for monitor in monitors]
+        """Make the start-up checks, so that a mistake ends in one message before work begins.
+
+        The monitors of a fleet make their own, later, so that none waits for another's.
+        """
+        files = MonitorFiles(self._monitors)
+        pool = ClusterPool(len(files))
+        self.runners = [Runner(self, files, at, pool) for at in range(len(files))]
+        self.summarize.concurrency = self.evaluate.concurrency = len(files)
+        if files.alone:
+            self.runners[0].prepare()
         if self.conf.web_enabled:
             self._open_web()
 
@@ -82,7 +99,7 @@ class App(BaseApp):
             raise self.failure
 
     def fail(self, error: Exception) -> None:
-        """End the worker, after its other monitors have stopped in good order."""
+        """End the worker in good order."""
         if self.failure is None:
             self.failure = error
             self._ending = asyncio.create_task(self._end(error))
@@ -129,7 +146,7 @@ class App(BaseApp):
         chosen = self._port if self.conf.web_port == DEFAULT_PORT else self.conf.web_port
         assert isinstance(self.web, Web)
         self.web.socket = listen(self.conf.web_bind, chosen)
-        web.mount(self, [runner.status for runner in self.runners])
+        web.mount(self, _Statuses(self.runners))
         host, port, *_ = self.web.socket.getsockname()
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         log.info("Serving health, metrics and the live page.", extra={"url": url})

@@ -5,23 +5,24 @@ They run one at a time, on the monitor's own thread.
 """
 
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from streamdrift.decoding import Decoder
 from streamdrift.engine import config_fingerprint
 from streamdrift.kafka.clients import Cluster
 from streamdrift.kafka.groups import GroupMember
 from streamdrift.kafka.outages import Unavailable
+from streamdrift.worker import pacing
 from streamdrift.worker.epochs import ensure_epoch, has_lost_partials, next_epoch
 from streamdrift.worker.evaluate_task import EvaluateTask
 from streamdrift.worker.health import JoinAlarm, TopicCheck
 from streamdrift.worker.logs import monitor_log
 from streamdrift.worker.status import MonitorStatus
-from streamdrift.worker.store import CheckpointStore, Epoch
+from streamdrift.worker.store import CheckpointStore, Epoch, LatestWindow, Outlook, election_group
 from streamdrift.worker.summarize_task import SummarizeTask
 
-# Records gather for this long, since each partition's share of a batch has a fixed cost.
-_GATHER = 0.2
+# A gap or a refused write shows within a checkpoint or two of joining the groups.
+_SETTLES_AFTER = 10.0
 
 # Checkpoints are further apart when they are costly or large.
 _MIN_PAUSE, _MAX_PAUSE = 5.0, 60.0
@@ -47,13 +48,26 @@ class MonitorCoordinator:
         self._partials_lost: Epoch | None = None
         self._checkpoint_at = time.monotonic() + _MIN_PAUSE
         self._polled_at = 0.0
-        # This group only picks the evaluator: whoever is given partition 0.
-        group = f"{self._store.group}.evaluate"
-        self._election = GroupMember(cluster, group, monitor.topic("partials"), self)
+        self._active_at = time.monotonic()
+        self._active = True
+        """The last fetch of the input brought something."""
+        self._joined_at: float | None = None
+        self._tidied = 0
+        group = election_group(monitor, cluster)
+        with ExitStack() as unless_joining:
+            unless_joining.callback(self._store.close)
+            self._election = GroupMember(cluster, group, monitor.topic("partials"), self)
+            unless_joining.pop_all()
+
+    @property
+    def settled(self) -> bool:
+        """Has the monitor run for so long that an earlier failure would have come again?"""
+        return self._joined_at is not None and time.monotonic() - self._joined_at > _SETTLES_AFTER
 
     def on_assign(self, partitions: list[int]) -> dict[int, int]:
         """Handle an assignment in the election group. Its consumer reads no records."""
         self._elected |= 0 in partitions
+        self._store.cluster.news.set()
         return {}
 
     def on_revoke(self, partitions: list[int], *, lost: bool) -> None:
@@ -80,9 +94,16 @@ class MonitorCoordinator:
             size += self.summarize_task.checkpoint()
         if self.evaluate_task is not None:
             size += self._checkpoint_evaluate_task()
-            self._store.table.tidy()
+            self._share_outlook()
+            if size or self._tidied != self._store.table.volume:
+                self._store.table.tidy()
+                self._tidied = self._store.table.volume
         pause = max((time.thread_time() - began) / _CPU_SHARE, size / _BYTES_A_SECOND)
         self._checkpoint_at = time.monotonic() + min(max(pause, _MIN_PAUSE), _MAX_PAUSE)
+
+    def wake(self) -> None:
+        """End a rest. Any thread may call this."""
+        self._store.cluster.news.set()
 
     def drop_summarize_task(self) -> None:
         summarize_task, self.summarize_task = self.summarize_task, None
@@ -100,8 +121,7 @@ class MonitorCoordinator:
         self.drop_summarize_task()
         self.drop_evaluate_task()
         self._election.close()
-        self._store.table.close()
-        self._store.producer.close()
+        self._store.close()
 
     def _maintain(self) -> None:
         store = self._store
@@ -113,6 +133,8 @@ class MonitorCoordinator:
             self._log.error("%s", self._election.problem)
         if self.summarize_task is not None:
             self.summarize_task.send()
+            if not self.summarize_task.behind:
+                store.producer.push()
             self.summarize_task.probe_quiet_partitions()
         self._follow_epoch()
         if self.evaluate_task is not None:
@@ -123,6 +145,7 @@ class MonitorCoordinator:
             else 0
         )
         if time.monotonic() >= self._checkpoint_at - haste:
+            self._update_status()
             self.checkpoint()
             if self.summarize_task is not None and self.summarize_task.stuck:
                 self._log.warning("A partition's records have stopped coming. Joining again.")
@@ -132,7 +155,7 @@ class MonitorCoordinator:
         """Stay in the group, and take on no work that cannot be delivered."""
         if self.summarize_task is not None:
             self.summarize_task.hold()
-            self._poll_summarize_task(self.summarize_task, 0)
+            self._poll_input(0)
 
     def _follow_epoch(self) -> None:
         """Run each stage that the epoch in force and the election call for, and no other."""
@@ -174,23 +197,48 @@ class MonitorCoordinator:
             self._election.commit({0: self.evaluate_task.offset})
         return size
 
+    def _share_outlook(self) -> None:
+        stored, result = self._store.outlook, self._status.latest
+        latest = result and LatestWindow(result.window, result.status, result.reference)
+        if (outlook := Outlook(self._status.blind, latest or stored.latest)) != stored:
+            self._store.set_outlook(outlook)
+
     def _fetch(self) -> None:
         # An evaluator that is behind comes first, as long as the input's group hears from us.
         behind = self.evaluate_task is not None and self.evaluate_task.behind
-        if self.summarize_task is None:
-            time.sleep(0 if behind else _GATHER)
-        elif not behind or time.monotonic() - self._polled_at > 1:
-            self._poll_summarize_task(self.summarize_task, 0 if behind else _GATHER)
+        if behind:
+            if time.monotonic() - self._polled_at > 1:
+                self._poll_input(0)
+        elif self._active and self.summarize_task is not None:
+            self._poll_input(pacing.GATHER)
+        else:
+            self._rest()
         if self.evaluate_task is not None:
-            self.evaluate_task.poll()
+            self.evaluate_task.poll(settled=self.settled)
 
-    def _poll_summarize_task(self, summarize_task: SummarizeTask, timeout: float) -> None:
+    def _rest(self) -> None:
+        """Wait until something happens, or a turn is due for what goes by the clock."""
+        cluster, began = self._store.cluster, time.monotonic()
+        longest, step = pacing.rest(began - self._active_at, cluster.allowance)
+        while True:
+            left = began + longest - time.monotonic()
+            cluster.news.wait(min(step, left))
+            self._election.poll(100, 0)
+            self._store.table.poll()  # This also fetches for the monitor's other readers.
+            self._poll_input(0)
+            if self._active or cluster.news.is_set() or left <= step:
+                cluster.news.clear()
+                return
+
+    def _poll_input(self, timeout: float) -> None:
         self._polled_at = time.monotonic()
         try:
-            summarize_task.poll(timeout)
+            self._active = self.summarize_task is not None and self.summarize_task.poll(timeout)
         except Unavailable:
             self.drop_summarize_task()  # A rebalance failed halfway.
             raise
+        if self._active:
+            self._active_at = time.monotonic()
 
     def _update_status(self) -> None:
         status, summarize_task = self._status, self.summarize_task
@@ -200,6 +248,8 @@ class MonitorCoordinator:
             **(summarize_task.problems if summarize_task else {}),
             **({"group": problem} if (problem := self._election.problem) else {}),
         }
+        self._joined_at = None if "group" in status.blind else self._joined_at or time.monotonic()
+        status.failure = None if self.settled else status.failure
         status.partitions = summarize_task.describe_partitions() if summarize_task else {}
         status.evaluating = evaluator is not None
         status.latest = status.latest if evaluator else None

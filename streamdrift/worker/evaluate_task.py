@@ -34,9 +34,6 @@ class EvaluateTask:
         self.behind = False
         self._store = store
         self._partials = TopicPartialStore(store.cluster, monitor.topic("partials"))
-        self._reader = PartitionReader(store.cluster, monitor.topic("partials"))
-        self._orphans = OrphanResolver(store, epoch, checkpoint.mark if checkpoint else 0)
-        self._reader.seek(self.offset)
         self.evaluator = StreamEvaluator(
             monitor,
             reference,
@@ -48,14 +45,18 @@ class EvaluateTask:
         self._worked_until = self.offset
         """The offset after the last message that was more than a heartbeat."""
         self._shared = store.cutoff(epoch)
+        # These have to be closed, so they come after all that may fail.
+        self._reader = PartitionReader(store.cluster, monitor.topic("partials"))
+        self._orphans = OrphanResolver(store, epoch, checkpoint.mark if checkpoint else 0)
+        self._reader.seek(self.offset)
 
     def close(self) -> None:
         for client in (self._partials, self._reader, self._orphans):
             client.close()
 
-    def poll(self) -> None:
-        """Fetch the records for `evaluate`."""
-        self._resolutions = [*self._resolutions, *self._orphans.poll()]
+    def poll(self, *, settled: bool) -> None:
+        """Fetch the records for `evaluate`. `settled` is for `OrphanResolver.poll`."""
+        self._resolutions = [*self._resolutions, *self._orphans.poll(settled=settled)]
         expected, size = self._reader.position, 0
         self.behind = False
         while not self.behind and (records := self._reader.poll(_BATCH)):

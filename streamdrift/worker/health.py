@@ -10,7 +10,6 @@ from streamdrift.worker.store import CheckpointStore
 NO_EVALUATOR = "no-evaluator"
 """Stands for the epoch in the header of an alert that a worker raised outside any."""
 
-_CHECK_EVERY = 3.0
 # Joining takes the broker's rebalance delay, or a killed member's session of up to 45 s.
 _JOIN_WITHIN = 60.0
 
@@ -24,11 +23,12 @@ class TopicCheck:
         self._own.append(store.monitor.topic("results"))
         self._topics = [*self._own, store.monitor.input.topic or ""]
         self._ids: dict[str, str] | None = None
+        self._every = store.cluster.allowance.pause(3, each=0.6, most=60)
         self._passed_at = -float("inf")
 
     def run(self) -> None:
         """Raise `Unavailable` if not."""
-        if time.monotonic() - self._passed_at < _CHECK_EVERY:
+        if time.monotonic() - self._passed_at < self._every:
             return
         ids = topic_ids(self._cluster, self._topics)
         self._ids = self._ids or ids

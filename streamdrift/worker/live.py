@@ -6,7 +6,7 @@ All the work runs on one thread of its own, off the event loop.
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -22,6 +22,7 @@ from streamdrift.records.events import Alert, Result
 from streamdrift.reference import Reference
 from streamdrift.report import Timeline, page
 from streamdrift.report.run_summary import BacktestNotes
+from streamdrift.worker.status import Health, MonitorStatus
 
 # The windows that a page shows, and the messages read back to find them among their revisions.
 WINDOWS = 500
@@ -41,8 +42,8 @@ class Reply:
 
 
 class LivePages:
-    def __init__(self, monitors: Sequence[tuple[Monitor, Reference]]) -> None:
-        self._monitors = {monitor.name: (monitor, reference) for monitor, reference in monitors}
+    def __init__(self, statuses: Iterable[Health]) -> None:
+        self._statuses = statuses
         self._feeds: dict[str, _Feed] = {}
         self._thread = ThreadPoolExecutor(1, "live-page")
         self._timer: asyncio.TimerHandle | None = None
@@ -63,22 +64,27 @@ class LivePages:
 
     def _answer(self, path: str, query: Mapping[str, str]) -> Reply:
         self._close_feeds(_UNWATCHED)
-        name = query.get("monitor") or next(iter(self._monitors))
-        if name not in self._monitors:
+        monitors = {each.name: each for each in self._statuses}
+        loaded = (name for name, each in monitors.items() if isinstance(each, MonitorStatus))
+        name = query.get("monitor") or next(loaded, next(iter(monitors)))
+        if name not in monitors:
             return _reply("text/plain", b"This worker runs no such monitor.", status=404)
         if path == "/":
-            return _reply("text/html", page.live_shell(list(self._monitors), name).encode())
+            return _reply("text/html", page.live_shell(list(monitors), name).encode())
         if path == "/live/plotly.js":
             return _reply("text/javascript", page.plotly_script().encode(), cache="max-age=3600")
         if path == "/live/data":
-            return _reply("application/json", self._data(name, query.get("version", "")))
+            return _reply("application/json", self._data(monitors[name], query.get("version", "")))
         return _reply("text/plain", b"There is no such page.", status=404)
 
-    def _data(self, name: str, version: str) -> bytes:
+    def _data(self, status: Health, version: str) -> bytes:
         """Return the page's content, or only its version if the browser has that one."""
+        name = status.name
         try:
+            if status.failure or not isinstance(status, MonitorStatus):
+                raise StreamdriftError(" ".join(status.causes.values()))
             if name not in self._feeds:
-                self._feeds[name] = _Feed(*self._monitors[name])
+                self._feeds[name] = _Feed(status.monitor, status.reference)
             feed = self._feeds[name]
             feed.read()
         except StreamdriftError as error:

@@ -8,6 +8,7 @@ import orjson
 
 from streamdrift.config import Monitor
 from streamdrift.records.text import printable
+from streamdrift.worker.status import Health
 
 log = logging.getLogger("streamdrift.worker")
 faust_log = logging.getLogger("faust.app")
@@ -21,7 +22,7 @@ class _MonitorLog(logging.LoggerAdapter[logging.Logger]):
         return msg, {**kwargs, "extra": {**(self.extra or {}), **kwargs.get("extra", {})}}
 
 
-def monitor_log(monitor: Monitor) -> _MonitorLog:
+def monitor_log(monitor: Monitor | Health) -> _MonitorLog:
     """Return a logger whose lines name the monitor."""
     return _MonitorLog(log, {"monitor": monitor.name})
 

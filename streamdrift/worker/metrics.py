@@ -5,7 +5,7 @@ configuration bounds the number of series.
 """
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector
@@ -14,7 +14,7 @@ from prometheus_client.registry import Collector
 from streamdrift.config.base import SECOND
 from streamdrift.metrics import FEATURE_METRICS
 from streamdrift.records.events import AlertKind, Result
-from streamdrift.worker.status import BLIND_CAUSES, MonitorStatus
+from streamdrift.worker.status import BLIND_CAUSES, Health, MonitorStatus
 
 # A metric's name without its prefix, its labels besides the monitor, and its value if it has one.
 Sample = tuple[str, dict[str, str], float | None]
@@ -47,7 +47,7 @@ HELP = {
 }
 
 
-def registry(statuses: Sequence[MonitorStatus]) -> CollectorRegistry:
+def registry(statuses: Iterable[Health]) -> CollectorRegistry:
     metrics = CollectorRegistry()
     metrics.register(_Monitors(statuses))
     ProcessCollector(registry=metrics)
@@ -55,7 +55,7 @@ def registry(statuses: Sequence[MonitorStatus]) -> CollectorRegistry:
 
 
 class _Monitors(Collector):
-    def __init__(self, statuses: Sequence[MonitorStatus]) -> None:
+    def __init__(self, statuses: Iterable[Health]) -> None:
         self._statuses = statuses
 
     def collect(self) -> Iterable[Metric]:
@@ -63,7 +63,7 @@ class _Monitors(Collector):
         for status in self._statuses:
             for name, labels, value in _samples(status):
                 if value is not None:
-                    labels = {"monitor": status.monitor.name, **labels}
+                    labels = {"monitor": status.name, **labels}
                     families[name].add_sample(f"streamdrift_{name}", labels, float(value))
         return families.values()
 
@@ -73,11 +73,14 @@ def _family(name: str) -> Metric:
     return Metric(f"streamdrift_{name.removesuffix('_total')}", HELP[name], kind)
 
 
-def _samples(status: MonitorStatus) -> Iterator[Sample]:
-    yield "monitor_info", {"reference": status.reference.hash}, 1
+def _samples(status: Health) -> Iterator[Sample]:
     yield "ready", {}, status.ready
+    causes = status.causes
     for cause in BLIND_CAUSES:
-        yield "blind", {"cause": cause}, cause in status.blind
+        yield "blind", {"cause": cause}, cause in causes
+    if not isinstance(status, MonitorStatus):
+        return
+    yield "monitor_info", {"reference": status.reference.hash}, 1
     yield "standby", {}, status.standby
     yield "evaluating", {}, status.evaluating
     for number, partition in status.partitions.items():

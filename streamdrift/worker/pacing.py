@@ -2,46 +2,62 @@
 
 from collections.abc import Collection, Sequence, Sized
 
+from streamdrift.kafka.allowance import Allowance
 from streamdrift.windows.watermark import BEFORE_ALL
 from streamdrift.worker.status import PartitionStatus
 
 FIRST_BATCH = 100
 
+GATHER = 0.2
+"""Records gather for so many seconds, since each partition's share of a batch has a fixed cost."""
+
 # Each batch has a fixed cost. Past this size, a larger one only takes more memory.
 _MAX_RECORDS = 24_000
 _MAX_BYTES = 8 << 20
-_FETCH_BYTES = 8 << 20
+_FETCH_BYTES, _MIN_FETCH_BYTES = 8 << 20, 1 << 19
 
 # Windows wait at the evaluator for the slowest partition. A partition is paused when it is so far
 # ahead of one with a backlog that all of them together would overflow the evaluator's cache.
-_WAITING_BYTES = 24 << 20
+_WAITING_BYTES, _MIN_WAITING_BYTES = 24 << 20, 1 << 19
 _PARTIAL_OVERHEAD = 2_000
 _MIN_LEAD = 8
 _BACKLOG = 1_000
 
 
-def fetching(partitions: int) -> dict[str, int]:
+def fetching(partitions: int, allowance: Allowance) -> dict[str, int]:
     """Return the client's properties. Every partition gets its share of each fetch."""
-    share = min(max(_FETCH_BYTES // partitions, 1 << 16), 1 << 20)
+    size = allowance.size(_FETCH_BYTES, least=_MIN_FETCH_BYTES)
+    share = min(max(size // partitions, 1 << 16), 1 << 20)
     return {
-        "queued.max.messages.kbytes": _FETCH_BYTES >> 10,  # This also caps a whole fetch.
+        "queued.max.messages.kbytes": size >> 10,  # This also caps a whole fetch.
         "max.partition.fetch.bytes": share,
         # Live traffic comes in few fetches, and one partition's backlog without a wait.
         "fetch.min.bytes": share // 2,
-        "fetch.wait.max.ms": 150,
+        "fetch.wait.max.ms": round(1_000 * allowance.pause(0.15, each=0.02, most=2)),
     }
 
 
-def batch_size(records: Sequence[Sized]) -> int:
+def rest(quiet: float, allowance: Allowance) -> tuple[float, float]:
+    """Return for how long a monitor may do nothing, and how often it looks for records meanwhile.
+
+    No record has come for `quiet` seconds. Whatever waits for the clock is late by at most half of
+    that. A turn costs an idle monitor about a millisecond, so a worker has ten of them a second.
+    """
+    longest = allowance.pause(GATHER, each=0.1, most=10)
+    return min(max(quiet / 2, GATHER), longest), allowance.pause(GATHER, each=0.02, most=2)
+
+
+def batch_size(records: Sequence[Sized], allowance: Allowance) -> int:
     """Return how many records like these to take at a time."""
     sample = records[:: len(records) // 16 + 1]
     size = sum(map(len, sample)) // len(sample) + 1
-    return max(1, min(_MAX_RECORDS, _MAX_BYTES // size))
+    return allowance.size(max(1, min(_MAX_RECORDS, _MAX_BYTES // size)), least=FIRST_BATCH)
 
 
-def lead(partial_bytes: int, partitions: int) -> int:
+def lead(partial_bytes: int, partitions: int, allowance: Allowance) -> int:
     """Return by how many windows a partition may run ahead."""
-    return max(_MIN_LEAD, _WAITING_BYTES // ((partial_bytes + _PARTIAL_OVERHEAD) * partitions))
+    room = allowance.size(_WAITING_BYTES, least=_MIN_WAITING_BYTES)
+    return max(_MIN_LEAD, room // ((partial_bytes + _PARTIAL_OVERHEAD) * partitions))
 
 
 def far_ahead(

@@ -8,10 +8,11 @@ from streamdrift.records.events import Accounting, Alert, Result
 from streamdrift.reference import Reference
 
 # Every wait for a broker is shorter than this, so an outage does not look like a hang.
-_STALLED_AFTER = 120.0
+STALLED_AFTER = 120.0
 
 BLIND_CAUSES = (
     "starting",
+    "failed",
     "brokers",
     "group",
     "registry",
@@ -34,16 +35,37 @@ class PartitionStatus:
     """The event time, in microseconds, before which the partition has passed every window."""
 
 
-@dataclass
-class MonitorStatus:
+@dataclass(kw_only=True)
+class Health:
     """Fields are replaced whole and never changed in place, so any thread may read them."""
 
-    monitor: Monitor
-    reference: Reference
+    name: str = ""
     beat: float = field(default_factory=time.monotonic)
     """When the monitor's loop last came round, by `time.monotonic`."""
     blind: dict[str, str] = field(default_factory=lambda: {"starting": "The worker is starting."})
-    """Why this worker cannot watch the monitor's model: a sentence for each of `BLIND_CAUSES`."""
+    failure: str | None = None
+    """Why the monitor last stopped, until it has run soundly again."""
+
+    @property
+    def causes(self) -> dict[str, str]:
+        """Why this worker cannot watch the model: a sentence for each of `BLIND_CAUSES`."""
+        return self.blind if self.failure is None else self.blind | {"failed": self.failure}
+
+    @property
+    def alive(self) -> bool:
+        return time.monotonic() - self.beat < STALLED_AFTER
+
+    @property
+    def ready(self) -> bool:
+        return self.alive and not self.causes
+
+
+@dataclass
+class MonitorStatus(Health):
+    """Of a monitor whose file and reference could be read."""
+
+    monitor: Monitor
+    reference: Reference
     standby: bool = False
     """Workers with another reference or window still run the monitor. This one waits, ready."""
     partitions: dict[int, PartitionStatus] = field(default_factory=dict)
@@ -55,10 +77,5 @@ class MonitorStatus:
     expired: int = 0
     """Rows in no result, because retention had deleted the other partials of their window."""
 
-    @property
-    def alive(self) -> bool:
-        return time.monotonic() - self.beat < _STALLED_AFTER
-
-    @property
-    def ready(self) -> bool:
-        return self.alive and not self.blind
+    def __post_init__(self) -> None:
+        self.name = self.monitor.name

@@ -1,7 +1,7 @@
 """What a monitor keeps on its checkpoints topic, and the order in which it gets there."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -14,8 +14,9 @@ from streamdrift.engine.codec import from_document, to_document
 from streamdrift.kafka.checkpoints import Checkpoints
 from streamdrift.kafka.clients import Cluster
 from streamdrift.kafka.producer import MonitorProducer
-from streamdrift.records.events import Alert, from_json, to_json
+from streamdrift.records.events import Alert, Window, from_json, to_json
 from streamdrift.records.ids import derive_id
+from streamdrift.records.measures import Status
 from streamdrift.records.packing import pack
 from streamdrift.records.stored import Stored, from_builtins, reading, to_builtins
 from streamdrift.records.unpacking import unpack_checked
@@ -81,20 +82,49 @@ class Checkpoint:
     the alerts topic."""
 
 
+@dataclass(frozen=True)
+class LatestWindow:
+    window: Window
+    status: Status
+    reference: str
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """What the evaluating worker leaves for `streamdrift status`. No worker acts on it."""
+
+    blind: dict[str, str] = field(default_factory=dict)
+    latest: LatestWindow | None = None
+
+
+def input_group(monitor: Monitor, cluster: Cluster) -> str:
+    """Return the consumer group that shares out the monitor's input."""
+    # A `group.id` may be shared with other monitors, or copied from the application's settings.
+    own = cluster.group == f"{monitor.name}.drift"
+    return cluster.group if own else f"{cluster.group}.{monitor.name}"
+
+
+def election_group(monitor: Monitor, cluster: Cluster) -> str:
+    """Return the group that every worker joins. Whoever is given partition 0 evaluates."""
+    return f"{input_group(monitor, cluster)}.evaluate"
+
+
 class CheckpointStore:
     """A monitor's connections and its stored state, as far as this worker has read it."""
 
     def __init__(self, monitor: Monitor, cluster: Cluster) -> None:
         self.monitor = monitor
         self.cluster = cluster
-        own = cluster.group == f"{monitor.name}.drift"
-        # A `group.id` may be shared with other monitors, or copied from the application's settings.
-        self.group = cluster.group if own else f"{cluster.group}.{monitor.name}"
+        self.group = input_group(monitor, cluster)
         self.producer = MonitorProducer(monitor, cluster)
         self.table = Checkpoints(cluster, monitor.topic("checkpoints"), self.producer)
         # Both are asked for on every turn, so each is kept beside the bytes that it was read from.
         self._epoch: tuple[bytes, Epoch] | None = None
         self._cutoff = b"", "", Cutoff()
+
+    def close(self) -> None:
+        self.table.close()
+        self.producer.close()
 
     @property
     @reading("A checkpoint")
@@ -107,6 +137,14 @@ class CheckpointStore:
     def declare(self, epoch: Epoch) -> None:
         self._commit({"term": to_json(to_document(epoch))})
         self.table.catch_up()
+
+    @property
+    @reading("The stored outlook")
+    def outlook(self) -> Outlook:
+        return from_json(Outlook, self._get("outlook") or b"{}")
+
+    def set_outlook(self, outlook: Outlook) -> None:
+        self._commit({"outlook": to_json(outlook)})
 
     def skips(self, topic: str) -> dict[int, int]:
         """Return the offsets before which `skip-gap` has given partitions' records up."""

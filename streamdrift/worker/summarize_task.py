@@ -44,6 +44,8 @@ class SummarizeTask:
     ) -> None:
         self.epoch = epoch
         self.partitions: dict[int, Partition] = {}
+        self.behind = False
+        """The last fetch filled a batch, so the next one will not have to wait."""
         self._store = store
         self._monitor = store.monitor
         self._reference = reference
@@ -64,7 +66,7 @@ class SummarizeTask:
         self._partial_bytes = 0
         self._probed_at = 0
         self._held_until = self._throttled_at = 0.0
-        fetching = pacing.fetching(self._count)
+        fetching = pacing.fetching(self._count, store.cluster.allowance)
         self._member = GroupMember(store.cluster, store.group, epoch.topic, self, fetching)
 
     @property
@@ -109,9 +111,13 @@ class SummarizeTask:
         self._paused.difference_update(partitions)
         self._log.info("Gave up partitions.", extra={"partitions": partitions, "lost": lost})
 
-    def poll(self, timeout: float) -> None:
-        """Fetch the records for `summarize`. Rebalances happen in here, with none in flight."""
+    def poll(self, timeout: float) -> bool:
+        """Fetch the records for `summarize`, and return whether anything has happened.
+
+        Rebalances happen in here, with no records in flight.
+        """
         self._throttle()
+        held = len(self.partitions)
         fetched, moved = self._member.poll(self._limit, timeout)
         records, current = fetched.records, self.partitions.keys() - moved
         self._runs = {n: run for n, run in columns.by_partition(records).items() if n in current}
@@ -119,8 +125,10 @@ class SummarizeTask:
         self._out_of_range |= current & fetched.failed(KafkaError._AUTO_OFFSET_RESET).keys()
         self._at_end = (self._at_end & current).difference(self._runs).union(self._ends)
         self._rewind(moved & self.partitions.keys())
+        self.behind = len(records) >= self._limit
         if records:
-            self._limit = pacing.batch_size(records)
+            self._limit = pacing.batch_size(records, self._store.cluster.allowance)
+        return bool(fetched or moved) or held != len(self.partitions)
 
     def hold(self) -> None:
         """Read nothing for a moment, and stay in the group."""
@@ -156,7 +164,9 @@ class SummarizeTask:
             if isinstance(message, Progress):
                 message.partitions = self._count
         encoded = list(map(write_message, self._unsent))
-        chunks.write(self._store.producer, self.epoch.id.encode(), encoded)
+        # A progress vouches for the partials before it, so it must not follow a refused one.
+        progress = {at for at, each in enumerate(self._unsent) if isinstance(each, Progress)}
+        chunks.write(self._store.producer, self.epoch.id.encode(), encoded, dependent=progress)
         if partials := sum(isinstance(each, Partial) for each in self._unsent):
             self._partial_bytes = sum(map(len, encoded)) // partials
         self._unsent = []
@@ -210,7 +220,7 @@ class SummarizeTask:
                 lag=partition.lag,
                 watermark=task.passed * every if every and task.passed != BEFORE_ALL else None,
             )
-        lead = pacing.lead(self._partial_bytes, self._count)
+        lead = pacing.lead(self._partial_bytes, self._count, self._store.cluster.allowance)
         self._ahead = pacing.far_ahead(statuses, lead * (every or 0), self._at_end)
         return statuses
 
@@ -218,7 +228,7 @@ class SummarizeTask:
         if found := gaps.find_gaps(self._store, self.epoch, self._offsets([*self.partitions])):
             raise StreamdriftError(
                 f"{gaps.describe(self._store, found)} To go on from the oldest record left, "
-                "run `streamdrift skip-gap` on the monitor file and start the worker again."
+                "run `streamdrift skip-gap` on the monitor file."
             )
 
     def _restore(self, number: int) -> Summarizer:

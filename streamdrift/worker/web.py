@@ -1,31 +1,45 @@
 """The worker's Faust web views: health checks, metrics and the live page."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable
 from ipaddress import ip_address
 from typing import Any
 
 import faust
 from aiohttp.typedefs import Handler
-from aiohttp.web import HTTPForbidden, Request, Response, StreamResponse, json_response, middleware
+from aiohttp.web import (
+    HTTPForbidden,
+    HTTPNotFound,
+    Request,
+    Response,
+    StreamResponse,
+    json_response,
+    middleware,
+)
 from faust.web.base import BlueprintManager
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from streamdrift.worker.live import LivePages
 from streamdrift.worker.metrics import registry
-from streamdrift.worker.status import MonitorStatus
+from streamdrift.worker.status import Health
 
 
-def mount(app: faust.App, statuses: Sequence[MonitorStatus]) -> None:
-    """Add the views to an app whose web server has not started."""
+def mount(app: faust.App, statuses: Iterable[Health]) -> None:
+    """Add the views to an app whose web server has not started. Each request reads `statuses`."""
     metrics = registry(statuses)
-    pages = LivePages([(status.monitor, status.reference) for status in statuses])
+    pages = LivePages(statuses)
 
-    async def liveness(_: Request) -> Response:
-        return _verdict({status.monitor.name: status.alive for status in statuses})
+    def chosen(request: Request) -> list[Health]:
+        names = request.query.getall("monitor", [])
+        if set(names) - {status.name for status in statuses}:
+            raise HTTPNotFound(text="This worker runs no such monitor.\n")
+        return [status for status in statuses if status.name in names or not names]
 
-    async def readiness(_: Request) -> Response:
-        blind = {status.monitor.name: status.blind for status in statuses if status.blind}
-        ready = {status.monitor.name: status.ready for status in statuses}
+    async def liveness(request: Request) -> Response:
+        return _verdict({status.name: status.alive for status in chosen(request)})
+
+    async def readiness(request: Request) -> Response:
+        blind = {status.name: causes for status in chosen(request) if (causes := status.causes)}
+        ready = {status.name: status.ready for status in chosen(request)}
         return _verdict(ready, **({"blind": blind} if blind else {}))
 
     async def scrape(_: Request) -> Response:

@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from streamdrift.worker import live
+from streamdrift.worker.status import MonitorStatus
 from tests.browser import PHONE, chromium, fits_its_width, visit  # noqa: F401
 from tests.worker.fleet import minutes
 
@@ -82,7 +83,7 @@ def test_topics_are_read_only_while_someone_looks_and_off_the_loop(fleet_of, mon
     monkeypatch.setattr(live, "_UNWATCHED", 0.2)
 
     async def look():
-        pages = live.LivePages([(fleet.monitor, fleet.reference)])
+        pages = live.LivePages([MonitorStatus(fleet.monitor, fleet.reference)])
         assert (await pages.get("/", {})).status == 200
         assert opened == []
         await pages.get("/live/data", {})
@@ -107,7 +108,7 @@ def test_what_cannot_be_shown_is_explained(fleet_of, path, query, status, text):
     fleet = fleet_of()
 
     async def ask():
-        pages = live.LivePages([(fleet.monitor, fleet.reference)])
+        pages = live.LivePages([MonitorStatus(fleet.monitor, fleet.reference)])
         reply = await pages.get(path, query)
         await pages.close()
         return reply
