@@ -35,8 +35,9 @@ def to_yaml(monitor: Monitor, reference: str) -> str:
 
 def describe(monitor: Monitor) -> str:
     input = monitor.input
-    roles = ("timestamp", "score", "prediction", "label", "segment_by")
-    named = "".join(f"; {role}: {name}" for role in roles if (name := getattr(input, role)))
+    roles = ("timestamp", "score", "prediction", "label", "positive", "segment_by")
+    named = "" if input.task == "binary" else f"; task: {input.task}"
+    named += "".join(f"; {role}: {name}" for role in roles if (name := input.field(role)))
     named += "".join(f"; where {path} is {' or '.join(each)}" for path, each in input.where.items())
     features = listing(input.features, limit=8)
     return f"{monitor.name} watches {features} in {wording.windowing(monitor.window)}{named}."

@@ -7,6 +7,7 @@ import click
 
 from streamdrift.cli.terminal import say
 from streamdrift.errors import ConfigError, InputError
+from streamdrift.wording import listing
 from streamdrift.writing import check_output, drafted, refusal, write_file
 
 if TYPE_CHECKING:
@@ -102,8 +103,10 @@ def command(
     counts = (f"{len(proposal.input.get(kind, ()))} {kind}" for kind in ("numeric", "categorical"))
     size = proposal.window.get("every") or f"{proposal.window['rows']:,} rows"
     say(f"Wrote {output}: {' and '.join(counts)} features, in windows of {size}.")
-    for role in ("timestamp", "score", "prediction", "label"):
+    for role in ("timestamp", "task", "score", "prediction", "label", "positive"):
         if paths := proposal.input.get(role):
+            role = "positive class" if role == "positive" else role
+            paths = listing(list(paths.values())) if isinstance(paths, dict) else paths
             say(f"The {role} is {' with '.join(paths) if isinstance(paths, list) else paths}.")
     for field, reason in list(proposal.left_out.items())[:_SHOWN_FIELDS]:
         say(f"Left out {field}: {reason}.")
@@ -143,8 +146,12 @@ def _input_keys(known: dict[str, str], registry: str | None) -> dict[str, Any]:
             keys.setdefault("where", {})[key.removeprefix("where.")] = value.split(",")
         elif key == "where":
             raise click.BadParameter("write where.FIELD=VALUE.", param_hint="--set")
+        elif key.startswith("score."):
+            keys.setdefault("score", {})[key.removeprefix("score.")] = value
         else:
-            is_list = key in ("numeric", "categorical") or (key == "timestamp" and "," in value)
+            is_list = key in ("numeric", "categorical", "classes") or (
+                key == "timestamp" and "," in value
+            )
             keys[key] = value.split(",") if is_list else value or None
     return keys
 

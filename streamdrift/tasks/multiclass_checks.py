@@ -42,7 +42,7 @@ def find_classes(source: Input, batch: Batch) -> tuple[str, ...]:
                 f"The reference shows {len(seen):,} classes, and a multiclass model has from 2 to "
                 f"{MAX_CLASSES}. If it predicts a quantity, set input.task to regression."
             )
-        return _sorted(list(seen))
+        return sorted_classes(list(seen))
     size = _array_length(source, batch.probabilities)
     indexes, common = tuple(map(str, range(size))), dict(seen.most_common(size))
     if set(map(class_key, common)) <= set(indexes):
@@ -53,7 +53,7 @@ def find_classes(source: Input, batch: Batch) -> tuple[str, ...]:
             f"{len(seen):,} classes: {quoted(seen)}. List the classes under input.classes, in the "
             "order of the probabilities."
         )
-    return _in_order_of(batch.probabilities[:size], _sorted(list(common)), batch)
+    return _in_order_of(batch.probabilities[:size], sorted_classes(list(common)), batch)
 
 
 def check_probabilities(source: Input, batch: Batch, problems: Problems) -> None:
@@ -100,7 +100,7 @@ def _seen(batch: Batch) -> Counter[str]:
     return seen
 
 
-def _sorted(names: list[str]) -> tuple[str, ...]:
+def sorted_classes(names: list[str]) -> tuple[str, ...]:
     """Sort as scikit-learn does its `classes_`: numbers by value, and texts by code point."""
     are_numbers = all(name.removeprefix("-").isdecimal() for name in names)
     return tuple(sorted(names, key=int) if are_numbers else sorted(names))

@@ -51,7 +51,7 @@ def loans(**more):
     [
         ("census", {"numeric": ("AGEP",), "score": "y_pred_proba", "label": "y_true"}, "id year"),
         ("flights", {"timestamp": "timestamp", "score": None}, "tailnum"),
-        ("bike_sharing", {"timestamp": "timestamp", "label": None}, "y_true yr"),
+        ("bike_sharing", {"timestamp": "timestamp", "task": "regression"}, "yr"),
         ("datasaurus", {"numeric": ("x", "y"), "timestamp": None}, ""),
     ],
 )

@@ -80,7 +80,8 @@ def test_the_outcomes_settle_which_class_is_positive_where_names_do_not(names):
     ids=" ".join,
 )
 def test_what_is_not_the_positive_class_probability_is_never_the_score(columns):
-    assert "score" not in proposed(**columns)
+    input = proposed(**columns)
+    assert "score" not in input or input["task"] == "multiclass"
 
 
 def test_probabilities_among_the_features_do_not_hide_the_score():

@@ -44,7 +44,7 @@ def why_left_out(field: Field) -> str | None:
     if is_time(field):
         return "a time, which always moves"
     if any(map(field.is_named, TARGETS)):
-        return "a target, not an input, and a label must be binary"
+        return "a target, not an input"
     if field.is_named(_CALENDAR) and 10 * len(text.rle()) < len(text):
         return "follows the calendar, so it always moves"
     if field.is_named(_IDENTIFIER) and field.distinct > min(100, len(text) / 2):

@@ -11,13 +11,13 @@ from streamdrift.records.batch import Floats
 
 # Patterns for the whole of a name in snake case. Where there are several, the likeliest is first.
 TARGETS = (r"y_true|label|target|ground_truth|actual|true_label", r".+_target")
-_LABEL = (
+LABEL = (
     *TARGETS,
     r"(?!pred).+_label|(true|actual|target)_(y|class|outcome)|y_(actual|test|train)",
     r"y|outcome|class",
     r"(is_|has_)?(survived|churn|churned|exited|attrition|defaulted|fraud|converted|clicked)",
 )
-_PREDICTION = r"(.+_)?y_pred|y_hat|pred|prediction|predicted(_.+)?|pred_(label|class)"
+PREDICTION = r"(.+_)?y_pred|y_hat|pred|prediction|predicted(_.+)?|pred_(label|class)"
 _OWN_SCORE = r"((y|model|pred|predict|predicted|prediction|positive)_)*(proba|probability|prob)"
 _ANY_PROBABILITY = r"(.+_)?(proba|probability|prob)(_.+)?"
 _SCORE = r"((model|pred|predicted|prediction|y|risk|fraud)_)?score|confidence|y_pred|prediction"
@@ -40,11 +40,11 @@ _BINS = 10  # Deciles of the score, as in the Hosmer-Lemeshow test.
 
 
 def find_prediction(fields: list[Field]) -> Field | None:
-    return next((field for field in named(fields, _PREDICTION) if field.is_binary), None)
+    return next((field for field in named(fields, PREDICTION) if field.is_binary), None)
 
 
 def find_label(fields: list[Field]) -> Field | None:
-    return next((field for field in named(fields, *_LABEL) if field.is_binary), None)
+    return next((field for field in named(fields, *LABEL) if field.is_binary), None)
 
 
 def find_label_by_score(score: Field, fields: list[Field]) -> Field | None:
@@ -58,15 +58,15 @@ def find_score(fields: list[Field], outcome: Field | None) -> tuple[Field | None
 
     `outcome` is the label, or else the prediction, if there is one.
     """
-    groups = _groups(fields)
-    classes = [group for group in groups if _sum_to_one(group)]
+    groups = probability_groups(fields)
+    classes = [group for group in groups if sum_to_one(group)]
     score = next(_score_candidates(fields, groups, classes), None)
     pair = next((group for group in classes if len(group) == 2), None)
     if pair and not score:
         score = _positive(pair, outcome)
         why = _OTHER_CLASS if score else _UNKNOWN_CLASS
         return score, {field.path: why for field in pair if field is not score}
-    if score and _z_score(score, outcome) < -_MIN_Z_SCORE:
+    if score and z_score(score, outcome) < -_MIN_Z_SCORE:
         return None, {score.path: "no score, since it is higher where the outcome is 0"}
     return score, {}
 
@@ -75,12 +75,12 @@ def _score_candidates(
     fields: list[Field], groups: list[list[Field]], classes: list[list[Field]]
 ) -> Iterator[Field]:
     """Yield the fields that could each be a binary model's score, the likeliest first."""
-    if any(map(_has_many_classes, named(fields, _PREDICTION))):
+    if any(map(_has_many_classes, named(fields, PREDICTION))):
         return
     for field in named(fields, _OWN_SCORE, _ANY_PROBABILITY, _SCORE):
         if not field.is_probability or _is_negative(field):
             continue
-        if any(field in group or _is_highest(field, group) for group in classes):
+        if any(field in group or is_highest(field, group) for group in classes):
             continue
         # `rain_prob` may be the score, but not if it is one of several such fields.
         has_rivals = classes or any(field in group for group in groups)
@@ -88,7 +88,7 @@ def _score_candidates(
             yield field
 
 
-def _groups(fields: list[Field]) -> list[list[Field]]:
+def probability_groups(fields: list[Field]) -> list[list[Field]]:
     """Return the sets of probabilities whose names differ only in what may be a class."""
     groups: defaultdict[tuple[str | None, str], list[Field]] = defaultdict(list)
     for field in fields:
@@ -103,22 +103,22 @@ def _groups(fields: list[Field]) -> list[list[Field]]:
     ]
 
 
-def _class_of(field: Field) -> str:
+def class_of(field: Field) -> str:
     match = _SHARED_WORD.fullmatch(snake_case(field.path))
     return (match["after"] or match["before"] or "").strip("_") if match else ""
 
 
 def _is_negative(field: Field) -> bool:
     # The only item of an array, `proba[0]`, is how a network with one output gives its score.
-    return bool(re.fullmatch(_NEGATIVE, _class_of(field))) and not field.path.endswith("]")
+    return bool(re.fullmatch(_NEGATIVE, class_of(field))) and not field.path.endswith("]")
 
 
 def _positive(pair: list[Field], outcome: Field | None) -> Field | None:
     """Return the positive class's probability, known by the outcomes or else by the names."""
-    z_score = _z_score(pair[0], outcome)
-    if abs(z_score) > _MIN_Z_SCORE:
-        return pair[0] if z_score > 0 else pair[1]
-    others = [field for field in pair if not re.fullmatch(_NEGATIVE, _class_of(field))]
+    evidence = z_score(pair[0], outcome)
+    if abs(evidence) > _MIN_Z_SCORE:
+        return pair[0] if evidence > 0 else pair[1]
+    others = [field for field in pair if not re.fullmatch(_NEGATIVE, class_of(field))]
     return others[0] if len(others) == 1 else None
 
 
@@ -137,17 +137,17 @@ def _mostly_equal(left: Floats, right: Floats | float) -> bool:
     return len(left) > 0 and bool(np.mean(np.abs(left - right) < 0.025) >= MIN_SHARE)
 
 
-def _sum_to_one(group: list[Field]) -> bool:
+def sum_to_one(group: list[Field]) -> bool:
     return _mostly_equal(_rows(*group).sum(axis=0), 1)
 
 
-def _is_highest(field: Field, group: list[Field]) -> bool:
+def is_highest(field: Field, group: list[Field]) -> bool:
     """Tell whether a field is the confidence in whichever class was predicted."""
     rows = _rows(field, *group)
     return _mostly_equal(rows[0], np.maximum.reduce(rows[1:]))
 
 
-def _z_score(score: Field, outcome: Field | None) -> float:
+def z_score(score: Field, outcome: Field | None) -> float:
     """Return the correlation of a score with a binary outcome, in standard errors."""
     if outcome is None or not outcome.is_binary:
         return 0
@@ -163,7 +163,7 @@ def _is_calibrated(score: Field, field: Field) -> bool:
     A strong feature correlates with the score too, but only the label has the rate that the score
     predicts.
     """
-    if _z_score(score, field) < _MIN_Z_SCORE:
+    if z_score(score, field) < _MIN_Z_SCORE:
         return False
     scores, outcomes = _rows(score, field)
     # The field is a threshold on the score: a prediction, not a label.

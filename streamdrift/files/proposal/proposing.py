@@ -19,11 +19,13 @@ from streamdrift.files.proposal.features import is_numeric, why_left_out
 from streamdrift.files.proposal.fields import Field
 from streamdrift.files.proposal.roles import assign_roles
 from streamdrift.files.proposal.sampling import SampledColumns, sample_data, sample_events
+from streamdrift.files.proposal.tasks import propose_task
 from streamdrift.files.proposal.windows import choose_window
 from streamdrift.files.reading import read
 from streamdrift.files.tables import TableChunk
 from streamdrift.records.batch import Decoded, Ints
 from streamdrift.records.conventions import Conventions
+from streamdrift.records.outputs import ROLES
 
 _ROLES = ("timestamp", "time_of_day", "score", "prediction", "label")
 
@@ -72,6 +74,8 @@ def _normalized(known: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def _named(known: Mapping[str, Any]) -> list[str]:
     roles = [known[role] for role in (*_ROLES, "segment_by") if known.get(role)]
+    if isinstance(score := known.get("score"), dict):
+        roles = [*(each for each in roles if each is not score), *score.values()]
     return [
         *roles,
         *known.get("numeric", ()),
@@ -97,8 +101,9 @@ def _propose(
     for decoded in read_all(input):
         rows += len(decoded.batch)
         times += [] if decoded.batch.time is None else [decoded.batch.time]
-        for role in (block.keys() - known.keys()) & {"score", "prediction", "label"}:
-            values = getattr(decoded.batch, role)
+        for role, values in decoded.batch.outputs.items():
+            if input.task != "binary" or role in known or role not in block:
+                continue
             values = values[~np.isnan(values)]
             usable = (values >= 0) & (values <= 1) if role == "score" else np.isin(values, (0, 1))
             if not usable.all():
@@ -118,9 +123,16 @@ def _assign(
     batches = sample.batches or BatchRows()
     if batches.are_responses:  # The model's outputs are this monitor's features.
         known = {"score": None, "prediction": None, **known}
-    given = {role: by_path.get(known[role]) for role in _ROLES if role in known}
+    given = {role: by_path.get(str(known[role])) for role in _ROLES if role in known}
+    listed = {*known.get("numeric", ()), *known.get("categorical", ())}
+    unlisted = [field for path, field in by_path.items() if path not in listed]
+    if task := propose_task(unlisted, known, sample.own_names):
+        block |= task.input
+        taken |= task.taken
+        given |= dict.fromkeys(ROLES)
     roles, left_out = assign_roles([by_path[path] for path in by_path if path not in taken], given)
     block |= roles
+    left_out |= task.left_out if task else {}
     left_out = batches.elsewhere | left_out
     if known.get("numeric") or known.get("categorical"):
         return block, dict(batches.elsewhere)

@@ -44,6 +44,8 @@ class SampledColumns:
     """Where each event keeps its array of rows, if it does."""
     index: Collection[str] = ()
     """The columns that pandas held as the index."""
+    own_names: Collection[str] = ()
+    """The names of a table's columns, before nested ones were taken apart."""
     batches: BatchRows | None = None
     """What is known of the fields, if the events are batches."""
 
@@ -55,6 +57,7 @@ def sample_data(sources: Any, known: Mapping[str, Any], named: Sequence[str]) ->
     kept, is_events = pl.DataFrame(), None
     draws = np.empty(0)
     index: set[str] = set()
+    names: set[str] = set()
     where = known.get("where", {})
     for chunk in chain.from_iterable(open_sources(sources, Selection(named, everything=True))):
         is_table = isinstance(chunk, TableChunk)
@@ -64,6 +67,7 @@ def sample_data(sources: Any, known: Mapping[str, Any], named: Sequence[str]) ->
         if isinstance(chunk, TableChunk):
             frame = pl.DataFrame(dict(_all_leaf_columns(_matching_rows(chunk, where))))
             index.update(chunk.index)
+            names.update(chunk.frame.columns)
         else:
             frame = pl.DataFrame({"event": chunk.values}, schema={"event": pl.Binary})
         kept = pl.concat([kept, frame], how="diagonal_relaxed") if kept.width else frame
@@ -76,7 +80,7 @@ def sample_data(sources: Any, known: Mapping[str, Any], named: Sequence[str]) ->
         raise _no_rows(_NO_MATCH if where and is_events is False else None)
     if is_events:
         return sample_events(kept["event"].to_list(), known)
-    return SampledColumns(unnamed_columns(kept), index=index)
+    return SampledColumns(unnamed_columns(kept), index=index, own_names=names)
 
 
 def _no_rows(why: str | None) -> InputError:
