@@ -10,6 +10,7 @@ from streamdrift.config import Monitor
 from streamdrift.evaluation import WindowEvaluator
 from streamdrift.records.batch import Batch
 from streamdrift.records.categorical import CategoricalColumn
+from streamdrift.records.outputs import ROLES
 from streamdrift.reference.fitting import fit
 from streamdrift.windows.cutting import group, number
 
@@ -37,11 +38,13 @@ class Dataset:
             return CategoricalColumn.of(frame[name].cast(pl.String))
 
         source = self.monitor.input
+        fields = {role: name for role in ROLES if (name := getattr(source, role))}
         return Batch(
             np.array([frame[name].cast(pl.Float64).to_numpy() for name in source.numeric]),
             tuple(map(labels, source.categorical)),
             time=frame["timestamp"].dt.epoch("us").to_numpy() if "timestamp" in frame else None,
             segment=labels(source.segment_by) if source.segment_by else None,
+            **{role: frame[name].cast(pl.Float64).to_numpy() for role, name in fields.items()},
         )
 
     def windows(self, frame):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
+from streamdrift.baseline.model import ModelBaseline
 from streamdrift.baseline.outputs import OutputBaseline
 from streamdrift.baseline.pair_tables import PairTables
 from streamdrift.baseline.seasons import Seasons
@@ -129,6 +130,8 @@ class Baseline:
     """The microseconds between two consecutive rows, at most. 0 without times."""
     traffic: Traffic | None = None
     """None if an earlier release fitted the reference."""
+    model: ModelBaseline | None = None
+    """None if the monitor names no output. Release 0.1.0 had none."""
 
     @property
     def sketch(self) -> Sketch:

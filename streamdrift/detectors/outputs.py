@@ -28,6 +28,8 @@ from streamdrift.records.outputs import ROLES, OutputKey, Role
 from streamdrift.sketches import Summary, SummaryStack
 from streamdrift.wording import percent, percent_change
 
+SCAN_SHARE = 0.5  # Of the budget. The rest is for `detectors.model`, if the baseline allows for it.
+
 STUCK, CHANGED = 0, 1
 """The two tests: the strongest output that is stuck, and the strongest that changed otherwise."""
 
@@ -83,6 +85,7 @@ class Outputs(WindowDetector):
     tests_features = False
 
     def __init__(self, context: Context, rate: float) -> None:
+        rate *= SCAN_SHARE if context.baseline.model else 1
         self._task, self._counter = context.encoder.task, OutputCounter(context)
         self._scales, self._baselines = self._counter.scales, self._counter.baselines
         self._scans = {

@@ -23,10 +23,15 @@ from streamdrift.detectors.base import (
     WindowDetector,
 )
 from streamdrift.detectors.mean_tests import ControlLimits, MeanTests
+from streamdrift.detectors.outputs import SCAN_SHARE, Outputs
 from streamdrift.encoder import Encoder
 from streamdrift.encoder.copula import GaussianCopula
 from streamdrift.records.batch import Floats
 from streamdrift.sketches import Summary, SummaryStack
+from streamdrift.sketches.segments import POOLED_NEW, SegmentKey
+
+# The reference's budget is spent on its own segments. This much more goes to each that it lacks.
+_NEW_SEGMENT_BUDGET = 0.05
 
 
 class SuiteMeasurement(NamedTuple):
@@ -54,10 +59,25 @@ def unit_rate(false_alarm_rate: float, calibrated: Sequence[str]) -> float:
     return false_alarm_rate / fsum(DETECTORS[name].budget for name in (*calibrated, *windows))
 
 
+def suite_rate(context: Context, segment: SegmentKey | None = None) -> float:
+    """Return the `unit_rate` of the windows as a whole, or of a segment."""
+    whole, each = context.calibration.budgets
+    part = whole if segment is None else _NEW_SEGMENT_BUDGET if isinstance(segment, str) else each
+    return unit_rate(context.monitor.thresholds.false_alarm_rate * part, context.baseline.detectors)
+
+
+def model_rate(context: Context, segment: SegmentKey | None = None) -> float:
+    """Return the false-alarm rate of the `ModelTests`, which is a part of that of `Outputs`."""
+    return suite_rate(context, segment) * Outputs.budget * (1 - SCAN_SHARE)
+
+
 def build_suites(
     monitor: Monitor, encoder: Encoder, baseline: Baseline
-) -> "tuple[DetectorSuite, dict[int, DetectorSuite]]":
-    """Return the suite for windows as a whole, and one for each segment that is judged."""
+) -> "tuple[DetectorSuite, dict[SegmentKey, DetectorSuite]]":
+    """Return the suite for windows as a whole, and one for each segment that is judged.
+
+    The one under `POOLED_NEW` judges every segment that the reference lacks, against the whole.
+    """
 
     def tests(copula: GaussianCopula, null: NullModel) -> MeanTests:
         return MeanTests(Population(encoder.binning, copula, null.sketch), baseline.detectors)
@@ -68,22 +88,23 @@ def build_suites(
     index = TestIndex(whole.features, whole.at)
     context = Context(monitor, encoder, baseline, calibration, histograms, index)
     segments = enumerate(zip(encoder.segments, calibration.segments, strict=True))
-    return DetectorSuite(context, whole, calibration.whole), {
+    suites: dict[SegmentKey, DetectorSuite] = {
         at: DetectorSuite(context, tests(copula, null), null, at)
         for at, (copula, null) in segments
         if copula and null
     }
+    if encoder.segmentation is not None:
+        suites[POOLED_NEW] = DetectorSuite(context, whole, calibration.whole, POOLED_NEW)
+    return DetectorSuite(context, whole, calibration.whole), suites
 
 
 class DetectorSuite:
     def __init__(
-        self, context: Context, tests: MeanTests, null: NullModel, segment: int | None = None
+        self, context: Context, tests: MeanTests, null: NullModel, segment: SegmentKey | None = None
     ) -> None:
         """A segment gets only the mean detectors, and always under the calibrated rule."""
-        thresholds = context.monitor.thresholds
-        part = context.calibration.budgets[0 if segment is None else 1]
-        rate = unit_rate(thresholds.false_alarm_rate * part, context.baseline.detectors)
-        self.context, self.tests, self._segment = context, tests, segment
+        thresholds, rate = context.monitor.thresholds, suite_rate(context, segment)
+        self.context, self.tests = context, tests
         self.limits = ControlLimits(tests, null, rate, thresholds.effect_floor)
 
         found: list[Detector] = []
@@ -131,11 +152,17 @@ class DetectorSuite:
             return results.others[name].select(window)
         return results.means.select((window, self.tests.at[name]))
 
-    def evidence(self, results: SuiteResults, window: int, summary: Summary) -> Evidence:
+    def evidence(
+        self,
+        results: SuiteResults,
+        window: int,
+        summary: Summary,
+        segment: SegmentKey | None = None,
+    ) -> Evidence:
         detectors = self.tests.detectors | self.detectors
         selected = {name: self.select(results, name, window) for name in detectors}
         moved = np.where(results.by_feature[window] > 1, results.by_feature[window], 0)
-        sketch = summary.whole if self._segment is None else summary.segments[self._segment]
+        sketch = summary.whole if segment is None else summary.segments[segment]
         usual, season = self.limits.null.sketch, results.seasons[window]
         means = season.means if season else None
         return Evidence(self.context, summary, usual, sketch, detectors, selected, means, moved)

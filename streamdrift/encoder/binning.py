@@ -9,9 +9,11 @@ from streamdrift.records.batch import Batch, Floats, Ints
 from streamdrift.records.categorical import CategoricalColumn
 from streamdrift.schema import FeatureSchema
 from streamdrift.sketches.bins import Bins, midranks, present_shares
-from streamdrift.sketches.categories import FIRST_CATEGORY, Categories
+from streamdrift.sketches.categories import FIRST_CATEGORY, UNSEEN, Categories
+from streamdrift.sketches.cells import group
 from streamdrift.sketches.numbers import NumericBins
 from streamdrift.sketches.sample import Keys, row_keys
+from streamdrift.sketches.segments import MAX_NAME, POOLED, POOLED_NEW, SegmentKey, kept_apart
 
 
 class BinnedRows(NamedTuple):
@@ -62,9 +64,27 @@ class Binning:
 
 @dataclass(frozen=True)
 class Segmentation:
-    """The segments that are judged apart. Rare, new and missing values share one more."""
+    """The segments that are judged apart. Rare and missing values share one more."""
 
     categories: Categories
+    known: Categories | None = None
+    """All the reference's values, which tell a new one from a rare one. Release 0.1.0 had none."""
+
+    def name(self, key: SegmentKey) -> str:
+        return key if isinstance(key, str) else (*self.categories.names, POOLED)[key]
+
+    def split(self, values: CategoricalColumn, features: int) -> dict[SegmentKey, Ints]:
+        """Return the rows of each segment that has any, those that the reference lacks included."""
+        members: dict[SegmentKey, Ints] = dict(enumerate(group(self.place(values))))
+        pooled = members.get(last := len(self.categories.names))
+        if self.known is not None and pooled is not None:
+            is_new = self.known.place(values[pooled]) == UNSEEN
+            members[last], new = pooled[~is_new], pooled[is_new]
+            names = values[new].to_series().str.slice(0, MAX_NAME)
+            apart = kept_apart(names.unique(), features)
+            members |= {name: new[(names == name).to_numpy()] for name in apart}
+            members[POOLED_NEW] = new[~names.is_in(apart).to_numpy()]
+        return {key: rows for key, rows in members.items() if len(rows)}
 
     def place(self, values: CategoricalColumn) -> Bins:
         # The subtraction wraps `UNSEEN` and `OTHER` round to 254 and 255, so they are clipped too.

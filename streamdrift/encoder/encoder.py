@@ -7,12 +7,12 @@ import numpy as np
 from streamdrift.encoder.binning import Binning, Segmentation
 from streamdrift.encoder.copula import EXACT_ROWS, GaussianCopula
 from streamdrift.encoder.standard import Standard
-from streamdrift.records.batch import Batch, Ints
+from streamdrift.encoder.surrogate import Surrogate
+from streamdrift.records.batch import Batch, Floats, Ints
 from streamdrift.schema import FeatureSchema
 from streamdrift.sketches import Summary
 from streamdrift.sketches.bins import Bins
 from streamdrift.sketches.categories import UNSEEN
-from streamdrift.sketches.cells import group
 from streamdrift.sketches.sample import (
     Keys,
     RowSample,
@@ -20,7 +20,9 @@ from streamdrift.sketches.sample import (
     merge_unseen,
     sample_unseen,
 )
+from streamdrift.sketches.segments import SegmentKey
 from streamdrift.sketches.sketch import Sketch
+from streamdrift.sketches.summary import Parts
 from streamdrift.tasks import Task
 
 _SLAB = 6 * EXACT_ROWS  # Rows summarised at a time, which bounds the memory that it takes.
@@ -35,6 +37,8 @@ class Encoder:
     segmentation: Segmentation | None
     segments: tuple[GaussianCopula | None, ...]
     """Each segment's own copula. The pooled segment has none if the reference lacks it."""
+    surrogate: Surrogate | None = None
+    """None unless the rows have an expected target that varies. Release 0.1.0 had none."""
 
     @property
     def schema(self) -> FeatureSchema:
@@ -44,40 +48,58 @@ class Encoder:
         """Reduce rows to a summary that carries the hash `reference`.
 
         Its parts are the task's, the `sums` and `squares` of `BinnedRows`, and `invalid`, which
-        counts each feature's unreadable values.
+        counts each feature's unreadable values, and the surrogate's `residuals`.
         """
         total = self._summarize(batch[:_SLAB] if len(batch) > _SLAB else batch, reference)
         for start in range(_SLAB, len(batch), _SLAB):
             total += self._summarize(batch[start : start + _SLAB], reference)
         return total
 
-    def _summarize(self, batch: Batch, reference: str) -> Summary:
+    def summarize_outputs(self, batch: Batch, bins: Bins) -> Parts:
+        """Return only those of a summary's parts that are about the model."""
         batch, screened = self.task.screen(batch)
+        return {**screened, **self._accumulate(batch, bins)[1]}
+
+    def _accumulate(self, batch: Batch, bins: Bins) -> tuple[Floats | None, Parts]:
+        target, parts = self.task.accumulate(batch, bins)
+        if self.surrogate is not None and target is not None:
+            parts = {**parts, "residuals": self.surrogate.residuals(bins, target)}
+        return target, parts
+
+    def _summarize(self, given: Batch, reference: str) -> Summary:
+        batch, screened = self.task.screen(given)
         bins, keys, sums, squares = self.binning.place(batch)
         whole = self.copula.sketch(bins, keys)
         if self.standard is not None:
             error, residuals = self.standard.measure(self.schema, batch.numeric, bins)
             whole = replace(whole, residuals=residuals, errors=np.array([error, whole.errors[1]]))
-        target, outputs = self.task.accumulate(batch, bins)
+        target, outputs = self._accumulate(batch, bins)
+        segments, segment_outputs = self._segments(given, bins, keys)
         invalid = np.zeros(len(bins), np.int64) if batch.invalid is None else batch.invalid.sum(1)
         return Summary(
             reference=reference,
             whole=whole,
-            segments=self._segments(batch, bins, keys),
+            segments=segments,
+            outputs=segment_outputs,
             sample=RowSample.of(keys, bins, None if target is None else target.astype(np.float32)),
             unseen=self._unseen(batch, bins, keys, whole.counts),
             parts={"sums": sums, "squares": squares, "invalid": invalid, **screened, **outputs},
         )
 
-    def _segments(self, batch: Batch, bins: Bins, keys: Keys) -> dict[int, Sketch]:
+    def _segments(
+        self, batch: Batch, bins: Bins, keys: Keys
+    ) -> tuple[dict[SegmentKey, Sketch], dict[SegmentKey, Parts]]:
+        """One that the reference lacks is sketched with the copula of the whole."""
         if self.segmentation is None or batch.segment is None:
-            return {}
-        members = group(self.segmentation.place(batch.segment))
-        return {
-            at: copula.sketch(bins.take(rows, axis=1), keys[rows])
-            for at, (rows, copula) in enumerate(zip(members, self.segments, strict=False))
-            if len(rows) and copula is not None
-        }
+            return {}, {}
+        sketches, parts, outputs = {}, {}, self.task.read(batch)[0].only_outputs()
+        for key, rows in self.segmentation.split(batch.segment, len(bins)).items():
+            if copula := self.copula if isinstance(key, str) else self.segments[key]:
+                own = bins.take(rows, axis=1)
+                sketches[key] = copula.sketch(own, keys[rows])
+                if outputs.outputs and self.segmentation.known is not None:
+                    parts[key] = self.summarize_outputs(outputs[rows], own)
+        return sketches, parts
 
     def _unseen(
         self, batch: Batch, bins: Bins, keys: Keys, counts: Ints

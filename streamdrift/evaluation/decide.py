@@ -13,11 +13,12 @@ from streamdrift.detectors.outputs import CHANGED, Outputs
 from streamdrift.detectors.suite import DetectorSuite, SuiteResults
 from streamdrift.evaluation.measure import Statistics
 from streamdrift.records.batch import Floats
+from streamdrift.sketches.segments import SegmentKey, judged_as
 
 
 class Decisions(NamedTuple):
     whole: SuiteResults
-    segments: dict[int, tuple[list[int], SuiteResults]]
+    segments: dict[SegmentKey, tuple[list[int], SuiteResults]]
     """For each segment, the windows in which it was judged, and its tests in those."""
     features: Floats
     """Each window's strongest test of the features, in the whole or in a segment."""
@@ -27,14 +28,14 @@ class Decisions(NamedTuple):
 
 def decide(
     whole: DetectorSuite,
-    segments: Mapping[int, DetectorSuite],
+    segments: Mapping[SegmentKey, DetectorSuite],
     statistics: Statistics,
     spans: Sequence[TimeSpan | None],
 ) -> Decisions:
     results, by_segment = whole.decide(statistics.whole, spans), {}
     features, outputs = results.strength.copy(), np.zeros(len(spans))
     for segment, (windows, measured) in statistics.segments.items():
-        own = segments[segment].decide(measured, [spans[at] for at in windows])
+        own = segments[judged_as(segment)].decide(measured, [spans[at] for at in windows])
         features[windows] = np.maximum(features[windows], own.strength)
         by_segment[segment] = windows, own
     if tests := results.others.get(Outputs.name):

@@ -13,9 +13,11 @@ from streamdrift.baseline.ztest import MIN_ROWS
 from streamdrift.config import Monitor
 from streamdrift.detectors.suite import build_suites
 from streamdrift.evaluation.decide import Decisions, decide
+from streamdrift.evaluation.effects import Effects
 from streamdrift.evaluation.explain import Explainer, Explanation
 from streamdrift.evaluation.limits import Limits
 from streamdrift.evaluation.measure import Measurer, Statistics, WindowMetrics
+from streamdrift.evaluation.model import ModelEvaluator
 from streamdrift.evaluation.severity import grade, grade_findings
 from streamdrift.metrics import FEATURE_METRICS
 from streamdrift.metrics.statistics import mean
@@ -68,6 +70,8 @@ class WindowEvaluator:
         )
         self._measurer = Measurer(self._whole, self._segments, self._meter)
         self._explainer = Explainer(self._whole, self._segments)
+        self._effects = Effects(self._context, self._usual.target)
+        self._model = ModelEvaluator(self._context)
         width = len(encoder.schema) * BINS + sum(d.tests for d in self._whole.detectors.values())
         held = width * (1 + len(self._segments))
         fitting = min(_MAX_STACK, _MAX_STACK_VALUES // width, _MAX_SUMMARY_VALUES // held)
@@ -119,7 +123,8 @@ class WindowEvaluator:
         for at, summary in enumerate(windows.summaries):
             error = float(summary.whole.errors[0] / summary.rows) if summary.rows else None
             told = Explanation(ReconstructionError(error))
-            found.append((self._assemble(metrics, at, summary, told), NO_TREND))
+            parts = self._effects.split(summary.whole.counts, metrics.outcomes[at].target)
+            found.append((self._assemble(metrics, at, summary, told, parts), NO_TREND))
         return found
 
     def _assess_judged(
@@ -134,12 +139,11 @@ class WindowEvaluator:
         decisions = decide(self._whole, self._segments, statistics, spans)
         found = []
         for at, summary in enumerate(windows.summaries):
-            usual, target = self._usual.target, metrics.outcomes[at].target
-            effect = (
-                None if usual is None or target is None else task.describe_effect(usual, target)
+            parts = self._effects.split(summary.whole.counts, metrics.outcomes[at].target)
+            told = self._explainer.explain(decisions, at, summary, self._effects.sizes(parts))
+            assessment = self._limits.apply(
+                self._assemble(metrics, at, summary, told, parts, decisions)
             )
-            told = self._explainer.explain(decisions, at, summary, effect)
-            assessment = self._limits.apply(self._assemble(metrics, at, summary, told, decisions))
             if assessment.status == "drift":
                 magnitude = self._context.calibration.magnitude
                 severity = grade(assessment, task, self._usual, magnitude)
@@ -155,20 +159,21 @@ class WindowEvaluator:
         at: int,
         summary: Summary,
         told: Explanation,
+        parts: Floats | None,
         decisions: Decisions | None = None,
     ) -> Assessment:
-        """A window that is too thin to judge has no `decisions`."""
+        """`parts` are the features' effects. A window too thin to judge has no `decisions`."""
         outcome, strength, rows = metrics.outcomes[at], None, None
         if decisions is not None:
             strength = float(max(decisions.features[at], decisions.outputs[at]))
             if decisions.features[at] > 1:
                 rows = Rows(summary.sample.bins, summary.sample.target, summary.sample.weights)
         counts = summary.whole.counts
-        return Assessment(
+        assessment = Assessment(
             status="insufficient_data" if strength is None else "drift" if strength > 1 else "ok",
             strength=strength,
             reconstruction_error=told.error,
-            features=self._features(metrics, at, told, decisions),
+            features=self._features(metrics, at, told, parts, decisions),
             score=outcome.score,
             prediction=outcome.prediction,
             label=outcome.label,
@@ -181,9 +186,19 @@ class WindowEvaluator:
             findings=told.findings,
             blind_spots=list(metrics.blind_spots[at].values()),
         )
+        if decisions is not None:
+            blind, drift = metrics.blind_spots[at], bool(decisions.features[at] > 1)
+            assessment = self._model.judge(assessment, summary, outcome, blind, drift)
+        assessment = self._model.add_margins(assessment, outcome, summary.effective_rows)
+        return self._effects.describe(assessment, counts, outcome.target, parts)
 
     def _features(
-        self, metrics: WindowMetrics, window: int, told: Explanation, decisions: Decisions | None
+        self,
+        metrics: WindowMetrics,
+        window: int,
+        told: Explanation,
+        parts: Floats | None,
+        decisions: Decisions | None,
     ) -> dict[str, Feature]:
         values, counts = nullable(metrics.features[window]), metrics.histograms[window].tolist()
         shares = [None] * len(values) if told.error_shares is None else told.error_shares.tolist()
@@ -191,9 +206,17 @@ class WindowEvaluator:
         strengths = (
             decisions.whole.by_feature[window].tolist() if decisions else [None] * len(values)
         )
+        effects = [None] * len(values) if parts is None else parts.tolist()
         return {
             name: Feature.of(
-                [*values[at], at in suspects, shares[at], counts[at][: sizes[at]], strengths[at]]
+                [
+                    *values[at],
+                    at in suspects,
+                    shares[at],
+                    counts[at][: sizes[at]],
+                    strengths[at],
+                    effects[at],
+                ]
             )
             for at, name in enumerate(self._context.encoder.schema.names)
         }

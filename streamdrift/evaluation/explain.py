@@ -6,7 +6,7 @@ failures that an earlier finding accounts for.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,9 +21,9 @@ from streamdrift.evaluation.decide import Decisions
 from streamdrift.records.batch import Floats
 from streamdrift.records.measures import Finding, ReconstructionError, Segment
 from streamdrift.sketches import Summary
+from streamdrift.sketches.segments import POOLED, POOLED_NEW, SegmentKey, judged_as
 
 MAX_FINDINGS = 8
-POOLED_SEGMENT = "(other)"
 
 _MAX_IN_A_SEGMENT = 2
 
@@ -39,26 +39,21 @@ class Explanation:
 
 
 class Explainer:
-    def __init__(self, whole: DetectorSuite, segments: Mapping[int, DetectorSuite]) -> None:
+    def __init__(self, whole: DetectorSuite, segments: Mapping[SegmentKey, DetectorSuite]) -> None:
         self._whole, self._segments, self._context = whole, segments, whole.context
-        segmentation = whole.context.encoder.segmentation
-        self._segment_names = (
-            *(segmentation.categories.names if segmentation else ()),
-            POOLED_SEGMENT,
-        )
         self._three_sigma = ErrorBand.name in whole.detectors
 
     def explain(
-        self, decisions: Decisions, window: int, summary: Summary, effect: str | None
+        self, decisions: Decisions, window: int, summary: Summary, effects: Floats
     ) -> Explanation:
-        """`effect` is the shift's effect on the target, and ends the features' first finding."""
+        """`effects` holds the size of each feature's effect on the target, which ranks findings."""
         name = ErrorBand.name if self._three_sigma else Reconstruction.name
         told = Explanation(error_band(self._whole.select(decisions.whole, name, window)))
         candidates, outputs = [], []
         if max(decisions.whole.strength[window], decisions.outputs[window]) > 1:
             evidence = self._whole.evidence(decisions.whole, window, summary.discounted())
             if decisions.whole.strength[window] > 1:
-                candidates = _candidates(self._whole, evidence, MAX_FINDINGS)
+                candidates = _candidates(self._whole, evidence, MAX_FINDINGS, effects)
                 moved = failed(evidence.moved)
                 told.suspects = moved if self._three_sigma else sorted(moved)
             if told.error.alert:
@@ -69,16 +64,14 @@ class Explainer:
 
         errors = [each for each in candidates if each.kind == "reconstruction"]
         candidates = [each for each in candidates if each.kind != "reconstruction"]
-        candidates += self._explain_segments(told, decisions, window, summary, candidates)
-        candidates.sort(key=lambda each: -each.strength)
+        candidates += self._explain_segments(told, decisions, window, summary, candidates, effects)
+        candidates.sort(key=lambda each: (-_effect(each, effects), -each.strength))
         named = [at for each in candidates if each.segment is None for at in each.features]
         told.suspects = list(dict.fromkeys(named + told.suspects))
         gaps = {(each.features[0], each.segment) for each in candidates if each.kind == "missing"}
         # The reconstruction error says least about the cause, so it comes last.
         shown = candidates[: MAX_FINDINGS - len(errors)] + errors
         findings = [self._finding(each, gaps, summary) for each in shown]
-        if findings and effect:
-            findings[0] = replace(findings[0], message=f"{findings[0].message}; {effect}")
         told.findings = (outputs + findings)[:MAX_FINDINGS]
         return told
 
@@ -97,23 +90,27 @@ class Explainer:
         window: int,
         summary: Summary,
         whole: list[CandidateFinding],
+        effects: Floats,
     ) -> list[CandidateFinding]:
         """Fill in the segments' statuses, and return what they say that the whole does not."""
         found: list[CandidateFinding] = []
-        judged = 0
+        judged, segmentation = 0, self._context.encoder.segmentation
+        if segmentation is None:
+            return found
         for segment, sketch in summary.segments.items():
-            name, suite = self._segment_names[segment], self._segments[segment]
+            name, suite = segmentation.name(segment), self._segments[judged_as(segment)]
+            is_new = isinstance(segment, str)
             windows, results = decisions.segments.get(segment, ([], None))
             if results is None or window not in windows:
-                told.segments[name] = Segment(sketch.rows, "insufficient_data")
+                told.segments[name] = Segment(sketch.rows, "insufficient_data", is_new)
                 continue
             judged, at = judged + 1, windows.index(window)
             told.segments[name] = Segment(
-                sketch.rows, "drift" if results.strength[at] > 1 else "ok"
+                sketch.rows, "drift" if results.strength[at] > 1 else "ok", is_new
             )
             if results.strength[at] > 1:
-                evidence = suite.evidence(results, at, summary.discounted())
-                own = _candidates(suite, evidence, _MAX_IN_A_SEGMENT)
+                evidence = suite.evidence(results, at, summary.discounted(), segment)
+                own = _candidates(suite, evidence, _MAX_IN_A_SEGMENT, effects)
                 found += [each._replace(segment=name) for each in own[:_MAX_IN_A_SEGMENT]]
         # What happened to the whole and to most segments needs saying only once.
         subjects = [each.features for each in found]
@@ -132,17 +129,29 @@ class Explainer:
             confounded = bool(gaps)
         table = None
         if segment is not None:
-            value = "is another value" if segment == POOLED_SEGMENT else f"is {segment!r}"
-            message = f"where {self._context.monitor.input.segment_by} {value}, {message}"
+            message = in_segment(self._context.monitor.input.segment_by, segment, message)
         elif kind in ("correlation", "nonlinear"):
             table = pair_table(self._context, summary.sample, *features)
         names = [self._context.encoder.schema.names[at] for at in features]
         return Finding(kind, names, message, segment, confounded, table, float(strength))
 
 
-def _candidates(suite: DetectorSuite, evidence: Evidence, limit: int) -> list[CandidateFinding]:
+def in_segment(segment_by: str | None, segment: str | None, message: str) -> str:
+    pools: dict[str | None, str] = {POOLED: "another value", POOLED_NEW: "another new value"}
+    return f"where {segment_by} is {pools.get(segment, repr(segment))}, {message}"
+
+
+def _effect(finding: CandidateFinding, effects: Floats) -> float:
+    """A change in how features relate has no effect of its own."""
+    return float(effects[finding.features[0]]) if len(finding.features) == 1 else 0.0
+
+
+def _candidates(
+    suite: DetectorSuite, evidence: Evidence, limit: int, effects: Floats
+) -> list[CandidateFinding]:
     """Return the features' findings, the strongest first. At most `limit` are marginal ones."""
-    evidence.findings += [marginal_finding(evidence, at) for at in failed(evidence.moved)[:limit]]
+    moved = sorted(failed(evidence.moved), key=lambda at: -effects[at])
+    evidence.findings += [marginal_finding(evidence, at) for at in moved[:limit]]
     for name, detector in suite.detectors.items():
         if name != Outputs.name and np.any(evidence.results[name].strength > 1):
             evidence.findings += list(detector.explain(evidence.results[name], evidence))

@@ -1,7 +1,7 @@
 """Users' own limits on the measures of a result, which hold beside the default tests."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from streamdrift.config.detection import Limit
@@ -9,7 +9,7 @@ from streamdrift.config.input import Input
 from streamdrift.config.monitor import Monitor
 from streamdrift.errors import ConfigError, suggest
 from streamdrift.metrics import FEATURE_METRICS, PERFORMANCE_METRICS
-from streamdrift.records.measures import Assessment, Finding, Shift
+from streamdrift.records.measures import SHIFT_MEASURES, Assessment, Finding
 from streamdrift.schema import FeatureSchema
 
 _OF_FEATURES = {metric.name: metric.applies_to for metric in FEATURE_METRICS}
@@ -19,7 +19,7 @@ _NEED_A_SCORE = {f"realized_{metric.name}" for metric in PERFORMANCE_METRICS if 
 _OF_WINDOWS = {
     "reconstruction_error": ("reconstruction_error", "value"),
     "mean_score": ("score", "mean"),
-    **{measure.name: ("shift", measure.name) for measure in fields(Shift)},
+    **{name: ("shift", name) for name in SHIFT_MEASURES},
     **{
         f"{source}_{metric.name}": ("performance", source, metric.name)
         for source in ("estimated", "realized")
@@ -114,7 +114,9 @@ def _checks(limit: Limit, source: Input) -> Iterator[_Check]:
 
 def _lacking(metric: str, source: Input) -> str | None:
     """Return the field that a window's metric needs and the monitor does not name, if any."""
-    if metric.endswith("_effect") and not (source.score or source.label):
+    if metric == "target_margin" and not source.label:
+        return "a label"
+    if metric.endswith(("_effect", "_target")) and not (source.score or source.label):
         return "a score or a label"
     if metric.startswith("realized_") and not source.label:
         return "a label"

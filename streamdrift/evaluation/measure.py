@@ -13,6 +13,7 @@ from streamdrift.records.batch import Floats, Ints
 from streamdrift.records.outputs import Role
 from streamdrift.shift.meter import MarginalShift, ShiftMeter
 from streamdrift.sketches import SummaryStack
+from streamdrift.sketches.segments import SegmentKey, judged_as
 from streamdrift.tasks.base import Outcome
 
 
@@ -31,13 +32,13 @@ class Statistics(NamedTuple):
     """What the detectors measure on windows that have enough rows to be judged."""
 
     whole: SuiteMeasurement
-    segments: dict[int, tuple[list[int], SuiteMeasurement]]
+    segments: dict[SegmentKey, tuple[list[int], SuiteMeasurement]]
     """For each segment, the windows in which it has enough rows, and its statistics in those."""
 
 
 class Measurer:
     def __init__(
-        self, whole: DetectorSuite, segments: Mapping[int, DetectorSuite], meter: ShiftMeter
+        self, whole: DetectorSuite, segments: Mapping[SegmentKey, DetectorSuite], meter: ShiftMeter
     ) -> None:
         self._whole, self._segments, self._meter = whole, segments, meter
         self._outputs = OutputCounter(whole.context)
@@ -54,7 +55,8 @@ class Measurer:
 
     def statistics(self, windows: SummaryStack) -> Statistics:
         segments = {}
-        for segment, suite in self._segments.items():
+        for segment in dict.fromkeys(key for each in windows.summaries for key in each.segments):
+            suite = self._segments[judged_as(segment)]
             sketches = (each.segments.get(segment) for each in windows.summaries)
             enough = {
                 at: each for at, each in enumerate(sketches) if each and each.rows >= MIN_ROWS

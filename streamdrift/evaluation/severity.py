@@ -40,7 +40,8 @@ def grade(
     level = max(sum(value >= step for step in steps) for value, steps in graded)
     # A user who set a limit has said that it matters, and a model's own output always does.
     matters = any(each.kind in ("limit", "score", "prediction") for each in assessment.findings)
-    return SEVERITIES[max(level, matters)]
+    own = (SEVERITIES.index(each.severity) for each in assessment.findings if each.severity)
+    return SEVERITIES[max(level, matters, *own)]
 
 
 def grade_findings(
@@ -48,15 +49,16 @@ def grade_findings(
 ) -> list[Finding]:
     """Grade each finding by its own features, and never above the graded `assessment`.
 
-    A finding about no single feature's values takes the window's severity.
+    A finding about no single feature's values takes the window's severity, unless it has its own.
     """
 
     def own(finding: Finding) -> Severity:
         feature = assessment.features.get(finding.features[0]) if finding.features else None
         if feature is None or feature.total_variation is None or len(finding.features) > 1:
-            return assessment.severity
+            return finding.severity or assessment.severity
         missing = feature.missing_rate if finding.kind == "missing" else None
-        shift = Shift(magnitude=max(feature.total_variation, missing or 0))
+        magnitude = max(feature.total_variation, missing or 0)
+        shift = Shift(magnitude, directional_effect=feature.directional_effect)
         alone = Assessment(status="drift", shift=shift, findings=[finding])
         severity = grade(alone, task, usual, usual_magnitude)
         return min(severity, assessment.severity, key=SEVERITIES.index)

@@ -55,6 +55,11 @@ class Batch:
         """Those of the score, the prediction and the label that the monitor names."""
         return {role: values for role in ROLES if (values := getattr(self, role)) is not None}
 
+    def only_outputs(self) -> Self:
+        """Return the outputs that `Task.read` gave, without the columns that are costly to copy."""
+        outputs: dict[str, Any] = {str(role): each for role, each in self.outputs.items()}
+        return type(self)(self.numeric[:0], probabilities=self.probabilities, **outputs)
+
     def count_invalid(self) -> int:
         """Return the number of rows with an invalid feature or output, after `Task.read`."""
         flags = [values == UNREADABLE for values in self.outputs.values()]

@@ -1,7 +1,7 @@
 """What is measured on one window. A value that cannot be computed is None."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, get_args
 
 import numpy as np
@@ -72,6 +72,8 @@ class Feature(_HasMetrics):
     """Rows in each bin of the feature's `Profile`."""
     strength: float | None = None
     """The strongest test of this feature's own values, as a multiple of its threshold."""
+    directional_effect: float | None = None
+    """This feature's part of the shift's directional effect."""
 
     @classmethod
     def of(cls, values: Iterable[Any]) -> Self:
@@ -106,6 +108,22 @@ class Shift:
     directional_effect: float | None = None
     separability: float | None = None
     """How well a row of the window can be told from one of the reference: 0.5 is chance."""
+    usual_magnitude: float | None = None
+    """A magnitude that one in ten of the reference's own windows exceeds."""
+    expected_target: float | None = None
+    target_margin: float | None = None
+    """The labels' mean lies within this of `expected_target` in 95 windows of 100."""
+    unexplained_effect: float | None = None
+    """The directional effect, less the features' parts of it."""
+    outside_share: float | None = None
+    """The largest share of the rows that lies outside the reference in one feature."""
+    extrapolated: bool = False
+    """So many rows lie outside the reference that the effects and estimates cannot be trusted."""
+    message: str | None = None
+    """The effect of a drifting window, and any doubt about the estimates, in sentences."""
+
+
+SHIFT_MEASURES = tuple(each.name for each in fields(Shift) if each.type == float | None)
 
 
 @dataclass(frozen=True)
@@ -118,6 +136,8 @@ class Metrics(_HasMetrics):
 class Performance:
     estimated: Metrics | None = None
     realized: Metrics | None = None
+    margin: Metrics | None = None
+    """The realized metrics lie within this of the estimated ones in 95 windows of 100."""
 
 
 @dataclass(frozen=True)
@@ -160,6 +180,14 @@ class Finding:
 class Segment:
     rows: int
     status: Status
+    new: bool = False
+    """The reference lacks it, so it is judged against the whole reference."""
+    score: Score | None = None
+    prediction: Output | None = None
+    label: Output | None = None
+    directional_effect: float | None = None
+    """Its mean expected target, less that of its own rows in the reference."""
+    performance: Performance = Performance()
 
 
 @dataclass(frozen=True, kw_only=True)

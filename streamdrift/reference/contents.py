@@ -27,9 +27,18 @@ def dump(*contents: Any) -> bytes:
     """Take the items of `Contents`."""
     settings, encoder, baseline, notes, conventions = contents
     _, *binning = codec.values(encoder.binning)
-    _, copula, standard, task, *segments = codec.values(encoder)
-    detectors, totals, *learned, traffic = codec.values(baseline)
-    parts = [format.Binning(*binning), copula, standard, None, *segments, task]
+    _, copula, standard, task, segmentation, segments, *later = codec.values(encoder)
+    detectors, totals, *learned, traffic, bands = codec.values(baseline)
+    parts: list[Any] = [
+        format.Binning(*binning),
+        copula,
+        standard,
+        None,
+        segmentation,
+        segments,
+        task,
+        *later,
+    ]
     stored: tuple[Any, ...] = (
         settings,
         format.Encoder(*parts),
@@ -39,6 +48,7 @@ def dump(*contents: Any) -> bytes:
         conventions,
         None if detectors == format.FIRST_DETECTORS else detectors,
         traffic,
+        bands,
     )
     return codec.encode(format.File(*stored))
 
@@ -48,11 +58,14 @@ def load(body: bytes) -> Contents:
     schema = FeatureSchema.of(file.source)
     lengths = {"features": len(schema)} | {kind: len(each) for kind, each in schema.by_kind.items()}
     built = astuple(codec.build(file, arrays, lengths))
-    settings, stored, totals, *learned, notes, conventions, detectors, traffic = built
-    bins, copula, standard, model, *segments, task = astuple(stored)
+    settings, stored, totals, *learned, notes, conventions, detectors, traffic, bands = built
+    bins, copula, standard, model, segmentation, segments, task, *later = astuple(stored)
     binning = Binning(schema, *astuple(bins))
-    encoder = Encoder(binning, copula, standard, task or BinaryTask(model), *segments)
-    baseline = Baseline(detectors or format.FIRST_DETECTORS, asdict(totals), *learned, traffic)
+    task = task or BinaryTask(model)
+    encoder = Encoder(binning, copula, standard, task, segmentation, segments, *later)
+    baseline = Baseline(
+        detectors or format.FIRST_DETECTORS, asdict(totals), *[*learned, traffic, bands]
+    )
     _check(encoder, baseline)
     if binning.deviations is None:  # Release 0.1.0 left no room for rounding.
         counts, sums, floor = baseline.sketch.counts, totals.sums, Thresholds().effect_floor
@@ -73,6 +86,14 @@ def _check(encoder: Encoder, baseline: Baseline) -> None:
         *(_fits(encoder, baseline, *each) for c in calibrations for each in c.outputs.items()),
         *(each.tables.grid.pairs.shape[1] == len(each.tables.rows) for each in calibrations),
     ]
+    if surrogate := encoder.surrogate:
+        agree += [set(surrogate.features) <= set(range(len(binning.schema)))]
+        agree += [set(surrogate.pairs.flat) <= set(range(len(surrogate.features)))]
+    if baseline.model:
+        judged = [
+            [each is None for each in it] for it in (baseline.model.segments, encoder.segments)
+        ]
+        agree += [judged[0] == judged[1]]
     populations = ((each.whole, *each.segments) for each in calibrations)
     for copula, *nulls in zip((encoder.copula, *encoder.segments), *populations, strict=True):
         agree += [(null is None) == (copula is None) for null in nulls]

@@ -20,11 +20,13 @@ from streamdrift.records.outputs import SCORE_BINS, score_bins
 from streamdrift.reference import notes
 from streamdrift.reference.calibrator import Calibrator, SegmentFit
 from streamdrift.reference.history import fit_bands, record_history
+from streamdrift.reference.model_baseline import fit_model_baseline
 from streamdrift.reference.overdispersion import WindowResiduals
 from streamdrift.reference.periods import Periods
 from streamdrift.reference.population import SAMPLES, PopulationFit, choose_rows
 from streamdrift.reference.reference import Reference
 from streamdrift.reference.settings import FitSettings
+from streamdrift.reference.surrogate import fit_surrogate
 from streamdrift.reference.traffic import fit_traffic
 from streamdrift.reference.validation import validate
 from streamdrift.schema import FeatureSchema
@@ -63,13 +65,16 @@ def fit(monitor: Monitor, batch: Batch) -> Reference:
     whole = PopulationFit(binning, placed.bins, placed.keys, batch.numeric, periods, MAX_PAIRS)
     classic = monitor.reconstruction.encoding == "standard"
     segmentation, segments = _fit_segments(batch, binning, placed, periods)
+    task = task.fit(schema, batch, placed.bins, whole.copula.scoring.normal)
+    target = task.accumulate(batch, placed.bins)[0]
     encoder = Encoder(
         binning=binning,
         copula=whole.copula,
         standard=whole.standardize(placed.squares) if classic else None,
-        task=task.fit(schema, batch, placed.bins, whole.copula.scoring.normal),
+        task=task,
         segmentation=segmentation,
         segments=tuple(segment and segment[0].copula for segment in segments),
+        surrogate=fit_surrogate(schema, placed.bins, placed.sums, target),
     )
     baseline, residuals = _fit_baseline(
         monitor, encoder, batch, placed, whole, segments, windows, periods
@@ -131,6 +136,14 @@ def _fit_baseline(
         history=record_history(monitor, windows, batch.time, whole.errors, limits, bands),
         longest_gap=0 if batch.time is None else int(np.diff(np.sort(batch.time)).max()),
         traffic=fit_traffic(batch, placed.bins, windows),
+        model=fit_model_baseline(
+            monitor.input,
+            encoder,
+            batch,
+            placed.bins,
+            periods,
+            [each and each[1] for each in segments],
+        ),
     )
     return baseline, residuals
 
@@ -171,7 +184,9 @@ def _fit_segments(
     if batch.segment is None:
         return None, []
     limit = min(MAX_SEGMENTS, _MAX_SEGMENT_FEATURES // len(placed.bins))
-    segmentation = Segmentation(Categories.fit(batch.segment, limit, MIN_SEGMENT_ROWS))
+    segmentation = Segmentation(
+        Categories.fit(batch.segment, limit, MIN_SEGMENT_ROWS), Categories.fit(batch.segment)
+    )
     places = segmentation.place(batch.segment)
     segments: list[SegmentFit | None] = []
     for at in range(len(segmentation.categories.names) + 1):

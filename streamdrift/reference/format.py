@@ -16,7 +16,8 @@ from streamdrift.baseline import (
     traffic,
     ztest,
 )
-from streamdrift.encoder import binning, copula, standard
+from streamdrift.baseline import model as model_baseline
+from streamdrift.encoder import binning, copula, standard, surrogate
 from streamdrift.records import conventions
 from streamdrift.reference import settings
 from streamdrift.reference.codec import Array, Record
@@ -197,6 +198,18 @@ class RegressionTask(Record, tag=True):
 class Segmentation(Record):
     model = binning.Segmentation
     categories: Categories
+    known: Categories | None = None
+
+
+class Surrogate(Record):
+    model = surrogate.Surrogate
+    features: Annotated[Array, "i used"]
+    effects: Annotated[Array, "f used 256"]
+    inside: Annotated[Array, "b used 256"]
+    pairs: Annotated[Array, "i pairs 2"]
+    factors: Annotated[Array, "f pairs 2 256 8"]
+    curve: Annotated[Array, "f 4096"]
+    scale: Annotated[Array, "f 4096"]
 
 
 class Encoder(Record):
@@ -208,6 +221,7 @@ class Encoder(Record):
     segmentation: Segmentation | None
     segments: tuple[Copula | None, ...]
     task: BinaryTask | MulticlassTask | RegressionTask | None = None
+    surrogate: Surrogate | None = None
 
 
 class Totals(Record):
@@ -351,6 +365,28 @@ class Traffic(Record):
     same_event: float
 
 
+class Band(Record):
+    model = model_baseline.Band
+    name: str
+    centre: float
+    noise: float
+    between: float
+    reach: float
+    rows: float
+    windows: int
+
+
+class Bands(Record):
+    model = model_baseline.Bands
+    bands: tuple[Band, ...]
+
+
+class ModelBaseline(Record):
+    model = model_baseline.ModelBaseline
+    whole: Bands
+    segments: tuple[Bands | None, ...]
+
+
 class File(Record):
     source: Settings
     encoder: Encoder
@@ -368,3 +404,4 @@ class File(Record):
     conventions: Conventions | None = None
     detectors: tuple[str, ...] | None = None
     traffic: Traffic | None = None
+    model_bands: ModelBaseline | None = None

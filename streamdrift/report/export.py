@@ -14,12 +14,12 @@ from streamdrift.errors import ConfigError
 from streamdrift.metrics import FEATURE_METRICS
 from streamdrift.records.batch import Floats
 from streamdrift.records.events import Result
-from streamdrift.records.measures import Feature, Metrics, Shift
+from streamdrift.records.measures import SHIFT_MEASURES, Feature, Metrics
 from streamdrift.schema import FeatureSchema
 from streamdrift.writing import write_file
 
-_SHIFT = [each.name for each in fields(Shift)]
 _METRICS = [each.name for each in fields(Metrics)]
+_BASES = ("estimated", "realized", "margin")
 _TIME = pl.Datetime("us", "UTC")
 
 _WINDOW_COLUMNS: dict[str, Any] = {
@@ -36,8 +36,9 @@ _WINDOW_COLUMNS: dict[str, Any] = {
     "reconstruction_lower": pl.Float64,
     "reconstruction_upper": pl.Float64,
     "reconstruction_alert": pl.Boolean,
-    **dict.fromkeys(_SHIFT, pl.Float64),
-    **{f"{how}_{name}": pl.Float64 for how in ("estimated", "realized") for name in _METRICS},
+    **dict.fromkeys(SHIFT_MEASURES, pl.Float64),
+    "extrapolated": pl.Boolean,
+    **{f"{how}_{name}": pl.Float64 for how in _BASES for name in _METRICS},
     "mean_score": pl.Float64,
     "findings": pl.String,
 }
@@ -58,6 +59,7 @@ class Table:
             name: [
                 *(m.name for m in FEATURE_METRICS if kind in m.applies_to),
                 "reconstruction_share",
+                "directional_effect",
             ]
             for name, kind in zip(schema.names, schema.kinds, strict=True)
         }
@@ -73,13 +75,14 @@ class Table:
 
     def add(self, result: Result) -> None:
         window, error, performance = result.window, result.reconstruction_error, result.performance
-        metrics = (performance.estimated, performance.realized)
+        metrics = [getattr(performance, how) for how in _BASES]
         self._windows.append(
             (
                 *(window.start, window.end, window.index, window.rows, result.final),
                 *(result.status, result.status == "drift", result.severity, result.strength),
                 *(error.value, error.lower, error.upper, error.alert),
-                *(getattr(result.shift, name) for name in _SHIFT),
+                *(getattr(result.shift, name) for name in SHIFT_MEASURES),
+                result.shift.extrapolated,
                 *(getattr(each, name, None) for each in metrics for name in _METRICS),
                 result.score and result.score.mean,
                 " | ".join(finding.message for finding in result.findings) or None,

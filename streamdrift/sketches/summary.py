@@ -1,9 +1,8 @@
 """A summary: all that is kept of a window's rows. Its size is bounded, and summaries add."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, replace
-from functools import reduce
-from typing import Any, Self, TypeVar
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +14,7 @@ from streamdrift.records.unpacking import DAMAGE, unpack_checked
 from streamdrift.sketches.bins import BINS
 from streamdrift.sketches.numbers import NUMERIC_BINS
 from streamdrift.sketches.sample import RowSample, UnseenValue, merge_unseen
+from streamdrift.sketches.segments import SegmentKey, by_segment
 from streamdrift.sketches.sketch import Sketch
 
 Parts = Mapping[str, NDArray[Any]]
@@ -25,21 +25,20 @@ _MAX_HISTOGRAMS = 10_000  # Sketches times features. The widest segmented monito
 _REQUIRED = {"sums", "squares", "invalid", "score_counts", "score_sum", "outcomes"}
 _MOMENTS = ("scores", "squares", "products", "residuals", "errors")
 
-K = TypeVar("K")
-V = TypeVar("V")
-
 
 @dataclass(frozen=True)
 class Summary:
     reference: str
     """The hash of the reference whose bins these are."""
     whole: Sketch
-    segments: Mapping[int, Sketch]
-    """By the segment's place in the reference. One without rows is absent."""
+    segments: Mapping[SegmentKey, Sketch]
+    """One without rows is absent."""
     sample: RowSample
     unseen: tuple[UnseenValue, ...]
     parts: Parts
     """`Encoder.summarize` and the task say what each holds."""
+    outputs: Mapping[SegmentKey, Parts] = field(default_factory=dict)
+    """Each segment's parts of the model's outputs."""
 
     @property
     def rows(self) -> int:
@@ -61,7 +60,8 @@ class Summary:
             self,
             whole=self.whole.scaled(weight),
             segments={at: sketch.scaled(weight) for at, sketch in self.segments.items()},
-            parts={name: part * weight for name, part in self.parts.items()},
+            parts=_scaled(self.parts, weight),
+            outputs={key: _scaled(parts, weight) for key, parts in self.outputs.items()},
         )
 
     @property
@@ -81,15 +81,17 @@ class Summary:
             raise ValueError(f"only summaries of one reference add, not of {sorted(references)}")
         if len(terms) == 1:
             return terms[0]
-        segments = _by_key(term.segments for term in terms)
-        parts = _by_key(term.parts for term in terms)
+        features = len(terms[0].whole.counts)
+        segments = by_segment([term.segments for term in terms], features)
+        outputs = by_segment([term.outputs for term in terms], features)
         return cls(
             reference=terms[0].reference,
             whole=Sketch.total([term.whole for term in terms]),
-            segments={at: Sketch.total(segments[at]) for at in sorted(segments)},
+            segments={key: Sketch.total(each) for key, each in segments.items()},
             sample=RowSample.total([term.sample for term in terms]),
             unseen=merge_unseen(value for term in terms for value in term.unseen),
-            parts={name: reduce(np.add, arrays) for name, arrays in parts.items()},
+            parts=add_parts(term.parts for term in terms),
+            outputs={key: add_parts(each) for key, each in outputs.items()},
         )
 
     def to_bytes(self) -> bytes:
@@ -113,6 +115,8 @@ class Summary:
         for at, sketch in enumerate(sketches):
             moments = (getattr(sketch, each.name) for each in fields(Sketch)[1:])
             arrays |= {f"{at}.{name}": each for name, each in zip(_MOMENTS, moments, strict=True)}
+        for at, key in enumerate(self.segments):
+            arrays |= {f"{at}/{name}": each for name, each in self.outputs.get(key, {}).items()}
         return pack([self.reference, list(self.segments), self.unseen], arrays)
 
     @classmethod
@@ -149,6 +153,10 @@ class Summary:
         )
         weights, buckets = (arrays.pop(name).astype(np.int64) for name in ("weights", "buckets"))
         keys, bins, target = arrays.pop("keys"), arrays.pop("bins"), arrays.pop("concept", None)
+        outputs: dict[SegmentKey, dict[str, NDArray[Any]]] = {}
+        for stored in [name for name in arrays if "/" in name]:
+            at, name = stored.split("/")
+            outputs.setdefault(segments[int(at)], {})[name] = arrays.pop(stored)
         return cls(
             reference=reference,
             whole=whole,
@@ -156,6 +164,7 @@ class Summary:
             sample=RowSample(keys, weights, bins, target, buckets),
             unseen=tuple(map(tuple, unseen)),
             parts=arrays | {"sums": sums},
+            outputs=outputs,
         )
 
 
@@ -164,9 +173,14 @@ def _with_sums(filled: NDArray[np.bool_], numeric: int) -> NDArray[np.bool_]:
     return filled[:numeric, :NUMERIC_BINS]
 
 
-def _by_key(mappings: Iterable[Mapping[K, V]]) -> dict[K, list[V]]:
-    grouped: dict[K, list[V]] = {}
-    for mapping in mappings:
-        for key, value in mapping.items():
-            grouped.setdefault(key, []).append(value)
-    return grouped
+def add_parts(terms: Iterable[Parts]) -> Parts:
+    total: dict[str, NDArray[Any]] = {}
+    for parts in terms:
+        total |= {
+            name: total[name] + each if name in total else each for name, each in parts.items()
+        }
+    return total
+
+
+def _scaled(parts: Parts, factor: float) -> Parts:
+    return {name: part * factor for name, part in parts.items()}

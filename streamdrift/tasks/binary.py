@@ -42,7 +42,6 @@ from streamdrift.tasks.classes import ANY_OTHER, Classes, class_columns, count_c
 from streamdrift.tasks.confusion import ESTIMATED, PREDICTED_NEGATIVE, UNPREDICTED, count_outcomes
 from streamdrift.tasks.scales import CELLS, Scale
 from streamdrift.tasks.target_model import TargetModel, fit_target_model
-from streamdrift.wording import percent, percent_change
 
 
 @dataclass(frozen=True)
@@ -160,8 +159,7 @@ class BinaryTask(Task):
         return confusion.relative_change(effect, usual)
 
     def describe_effect(self, usual: float, target: float) -> str | None:
-        shows = percent(target) != percent(usual)
-        return f"expected target rate {percent_change(usual, target)}" if shows else None
+        return confusion.describe_change("the expected target rate", usual, target)
 
     def format_effect(self, effect: float) -> str:
         return confusion.format_change(effect)

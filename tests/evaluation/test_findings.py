@@ -36,9 +36,11 @@ def watch():
 def test_a_rise_is_told_in_the_users_units_with_its_effect_on_the_target(watch, rng):
     window = applicants(rng, income=100)
     assessment = watch.assess(window)
-    assert re.fullmatch(
-        r"income rose: mean 80(\.\d)? → (99\.\d|10[01]); expected target rate 17\.\d% → 10\.\d%",
-        assessment.findings[0].message,
+    message = assessment.findings[0].message
+    assert re.fullmatch(r"income rose: mean 80(\.\d)? → (99\.\d|10[01])", message)
+    assert re.match(
+        r"The expected target rate fell by [67]\.\d percentage points, from 17\.\d% to 10\.\d%",
+        assessment.shift.message,
     )
     assert [name for name, each in assessment.features.items() if each.alert] == ["income"]
     assert kinds(assessment) == ["location", "reconstruction"]
@@ -144,10 +146,11 @@ def test_a_shift_everywhere_is_told_once(segmented, rng):
     assert {finding.segment for finding in segmented.assess(window).findings} == {None}
 
 
-def test_rare_new_and_missing_segments_are_pooled(segmented, rng):
+def test_rare_and_missing_segments_are_pooled_and_a_new_one_is_named(segmented, rng):
     window = abroad(rng, 300) | {"segment": np.resize(["rare1", "new", None], 300)}
     assert {name: each.rows for name, each in segmented.assess(window).segments.items()} == {
-        "(other)": 300
+        "(other)": 200,
+        "new": 100,
     }
 
 

@@ -1,6 +1,7 @@
 """What every registered task must do."""
 
 from dataclasses import asdict
+from operator import attrgetter
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from streamdrift.tasks import TASKS
 from tests.tasks.models import known, served, watch
 
 pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.parametrize("name", TASKS)]
+
+both = attrgetter("estimated", "realized")
 
 
 def measure(name, *summaries, blind=()):
@@ -38,7 +41,7 @@ def test_each_window_of_a_stack_is_measured_as_it_is_alone(name):
 def test_without_rows_or_outputs_nothing_is_known(name):
     empty, full = (watch(name).summarize(served(name, 1, rows)) for rows in (0, 100))
     for outcome in (*measure(name, empty), *measure(name, full, blind=("score", "prediction"))):
-        assert (outcome.target, *asdict(outcome.performance).values()) == (None, None, None)
+        assert {outcome.target, *asdict(outcome.performance).values()} == {None}
 
 
 def test_invalid_outputs_are_counted_and_cost_no_other_row(name):
@@ -54,7 +57,7 @@ def test_invalid_outputs_are_counted_and_cost_no_other_row(name):
 
 def test_estimates_are_near_what_the_labels_show(name):
     (outcome,) = measure(name, watch(name).summarize(served(name, 1, 20_000, shift=0.5)))
-    estimated, realized = map(known, vars(outcome.performance).values())
+    estimated, realized = map(known, both(outcome.performance))
     assert estimated == pytest.approx(realized, rel=0.03)
 
 
@@ -68,7 +71,8 @@ def test_the_effect_follows_the_target_and_is_put_into_words(name, shift):
     )
     assert effect * shift > 0
     assert task.relative_effect(effect, usual) > task.relative_effect(effect / 2, usual) > 0
-    assert assessment.findings[0].message.endswith(task.describe_effect(usual, usual + effect))
+    assert task.describe_effect(usual, usual + effect)[1:] in assessment.shift.message
+    assert assessment.features["x"].directional_effect == pytest.approx(effect, rel=0.1)
     assert task.describe_effect(usual, usual) is None
 
 
@@ -89,11 +93,9 @@ def test_kept_rows_and_their_labels_give_the_windows_performance(name):
         task.measure_outcomes(counts[None]),
         measure(name, watch(name).summarize(columns)),
     )
-    for found, expected in zip(
-        vars(late.performance).values(), vars(prompt.performance).values(), strict=True
-    ):
+    for found, expected in zip(both(late.performance), both(prompt.performance), strict=True):
         assert known(found) == pytest.approx(known(expected))
     for losses, metrics in zip(
-        task.losses(kept, labels)[::-1], vars(prompt.performance).values(), strict=True
+        task.losses(kept, labels)[::-1], both(prompt.performance), strict=True
     ):
         assert losses.mean() == pytest.approx(metrics.mae or 1 - metrics.accuracy)
