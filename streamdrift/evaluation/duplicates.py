@@ -14,6 +14,7 @@ import numpy as np
 
 from streamdrift.baseline.traffic import Traffic, twins
 from streamdrift.config import Monitor
+from streamdrift.records.batch import Ints
 from streamdrift.sketches.bins import count
 from streamdrift.sketches.sample import RowSample, row_keys
 
@@ -22,6 +23,11 @@ from streamdrift.sketches.sample import RowSample, row_keys
 _CHANCE_MARGIN, _ERRORS = 2.0, 4.0
 # With more chance matches for each row, even every row twice would not exceed that margin for sure.
 _MAX_CHANCE = 0.5
+# Kish's rule holds for means. To a test of a rare value, one row that is sent over and over still
+# looks like many. So a row whose share is over the default effect floor counts as at most five.
+_VISIBLE_SHARE, _MAX_COPIES = 0.005, 5
+# None of 256 buckets lies so many standard errors above the others by chance.
+_OUTLYING = 6.0
 
 
 class Duplicates(NamedTuple):
@@ -61,7 +67,21 @@ def find_duplicates(sample: RowSample, traffic: Traffic | None, monitor: Monitor
     if matches <= _CHANCE_MARGIN * chance + _ERRORS * error:
         return Duplicates(0.0)
     excess = matches - chance
-    seen = (1 - len(groups) / sampled) / together - chance / 2
-    # The rate is least if one row makes all the repeats, and most if every row makes as many.
-    least, most = (np.sqrt(0.25 + excess * rows) - 0.5) / rows, excess / (1 + excess)
-    return Duplicates(float(min(max(seen, least), most)), 1 + excess)
+    # The sample does not stand for the most repeated row, which is therefore counted apart.
+    largest = int(groups.max())
+    copies = min(max(1 + (largest - 1) / together, _fullest_bucket(sample.buckets)), rows)
+    others = (1 - (len(groups) - 1) / max(sampled - largest, 1)) / together
+    rate = (copies - 1 + others * (rows - copies)) / rows - chance / 2
+    visible = copies > _VISIBLE_SHARE * rows
+    return Duplicates(
+        # The most is reached if every row comes equally often.
+        rate=min(max(rate, 0.0), excess / (1 + excess)),
+        design_effect=max(1 + excess, visible * copies / _MAX_COPIES),
+    )
+
+
+def _fullest_bucket(buckets: Ints) -> float:
+    """Return the rows that one bucket has beyond the usual, if chance does not explain them."""
+    usual = float(np.median(buckets))
+    extra, error = float(buckets.max()) - usual, np.sort(buckets)[:-1].std()
+    return extra if extra > _OUTLYING * max(error, np.sqrt(usual + 1)) else 0.0
