@@ -32,6 +32,7 @@ FLOOR_SHARE = 0.4  # Of the monitor's effect floor: 0.02 deviations by default.
 BUDGET_SHARE = 0.015  # Of its false-alarm rate, since one false alarm lasts for many windows.
 ABRUPT = 3.0  # A window this many limits out is left to the detectors, and not charted.
 ENDED = 8.0  # The log-likelihood ratio of "back to normal" to "still shifted" that ends a drift.
+STIRRING = 0.3  # A drift's stretch began when its chart passed this, about one standard error.
 MAX_FINDINGS = 5
 
 
@@ -42,9 +43,6 @@ class _Drift:
     sign: float
     calm: float = 0.0
     """The evidence that it has ended: a cumulative sum of log-likelihood ratios."""
-    windows: int = 0
-    means: float = 0.0
-    """The sum of those windows' means, for the message."""
 
 
 class SlowDrift:
@@ -65,6 +63,8 @@ class SlowDrift:
         self._history = shifts, means, rows
         self._charts = [_chart(0.0) for _ in self._features]
         self._drifts: dict[int, _Drift] = {}
+        self._stretches = np.zeros((len(self._features), 2))
+        """For each feature, the windows in which its chart has been moving, and their means' sum."""
 
     def update(self, trend: Floats) -> list[Finding]:
         """Take the next window, and return a finding for each drift that holds, largest first."""
@@ -85,10 +85,14 @@ class SlowDrift:
                 if abs(level := chart.get()) > 1:
                     self._drifts[feature] = _Drift(sign=1.0 if level > 0 else -1.0)
 
-        for feature, drift in self._drifts.items():
-            if np.isfinite(mean := trend[feature, MEAN]):
-                drift.windows += 1
-                drift.means += float(mean)
+        charted = usable & np.isfinite(trend[:, MEAN]) & (np.abs(shifts) < ABRUPT)
+        charted[list(self._drifts)] = np.isfinite(trend[list(self._drifts), MEAN])
+        self._stretches[charted] += np.c_[np.ones(charted.sum()), trend[charted, MEAN]]
+        still = [
+            abs(chart.get()) < STIRRING and at not in self._drifts
+            for at, chart in enumerate(self._charts)
+        ]
+        self._stretches[still] = 0
         largest = sorted(self._drifts, key=lambda at: (-abs(self._charts[at].get()), at))
         return [self._finding(feature) for feature in largest[:MAX_FINDINGS]]
 
@@ -96,11 +100,14 @@ class SlowDrift:
         return {
             "levels": [chart.get() for chart in self._charts],
             "drifts": [[feature, *astuple(drift)] for feature, drift in self._drifts.items()],
+            "stretches": self._stretches.tolist(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self._charts = [_chart(level) for level in state["levels"]]
-        self._drifts = {feature: _Drift(*drift) for feature, *drift in state["drifts"]}
+        self._drifts = {feature: _Drift(*drift[:2]) for feature, *drift in state["drifts"]}
+        # Release 0.1.0 kept no stretches, so those begin anew.
+        self._stretches = np.array(state.get("stretches", 0 * self._stretches))
 
     def _follow(self, feature: int, drift: _Drift, shift: float, variance: float) -> None:
         """Test whether a drift has ended, which its chart alone would be slow to show."""
@@ -117,8 +124,9 @@ class SlowDrift:
         if self._kinds[feature] != "numeric":
             return Finding("slow_drift", [name], f"the mix of {name} has drifted slowly")
         message = f"{name} has drifted slowly {'upward' if drift.sign > 0 else 'downward'}"
-        if drift.windows and (before := self._usual_mean(feature)) is not None:
-            after = drift.means / drift.windows
+        windows, means = self._stretches[feature]
+        if windows and (before := self._usual_mean(feature)) is not None:
+            after = means / windows
             if drift.sign * (after - before) > 0:
                 message += f": mean {change(before, after)}"
         return Finding("slow_drift", [name], message)

@@ -53,6 +53,16 @@ def test_a_small_step_is_named_while_it_lasts(step, word, history):
     assert not any(found[58:])
 
 
+def test_the_first_finding_quotes_its_stretch_and_not_the_window_that_crossed_the_limit():
+    new, trends = stream(0, 40)
+    trends[:, 0, 0], trends[:, 0, 2] = 0, 80
+    # A shift that stays just under the limit, until one far larger window tips it.
+    steps = np.r_[np.zeros(10), np.full(20, 0.03), 0.08, np.full(9, 0.03)]
+    found = follow(new(), shifted(trends, steps))
+    assert not any(found[:30])
+    assert float(found[30][0].message.split(" → ")[1]) == pytest.approx(80 + 20 * 0.03, abs=0.11)
+
+
 def test_the_finding_is_in_the_users_units():
     new, trends = stream(0, 60)
     (finding,) = follow(new(), shifted(trends, 0.05))[-1]
