@@ -59,7 +59,7 @@ class Backtest:
         self._pandas = pandas
 
     def __repr__(self) -> str:
-        printer = TerminalReport(width=100, whole=False)
+        printer = TerminalReport(width=100, whole=False, task=self._reference.encoder.task)
         incidents = map(unstyle, printer.incidents(self._summary))
         lines = [str(self._summary), *incidents, *self._notes.fault, self._notes.accounting]
         return "\n".join(lines)
@@ -104,7 +104,8 @@ class Backtest:
             raise ConfigError(f"There is no feature {feature!r}.{suggest(feature, timeline.names)}")
         number = timeline.names.index(feature)
         counts = point.counts[timeline.bins[number]].astype(np.float64)
-        figure = closeups.distribution(timeline.profiles[number], counts / max(1, counts.sum()))
+        shares, target = counts / max(1, counts.sum()), timeline.reference_profile.target
+        figure = closeups.distribution(timeline.profiles[number], shares, target)
         return _figure(figure, f"{label(feature, 60)}, {wording.name(point.window)}")
 
     def plot_pair(self, window: int | str | date | None = None) -> "Figure":

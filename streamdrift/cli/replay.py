@@ -94,7 +94,9 @@ def command(
     outputs = Outputs(monitor, reference, report, exports, inputs)
     terminal = sys.stderr if as_json else sys.stdout
     printer = TerminalReport(
-        shutil.get_terminal_size().columns if terminal.isatty() else None, whole
+        shutil.get_terminal_size().columns if terminal.isatty() else None,
+        whole,
+        reference.encoder.task,
     )
 
     with progress_bar("Replaying") as on_progress:

@@ -1,6 +1,7 @@
 """The value rules for a model's outputs: numbers, classes, and a probability for each class."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,7 @@ def read_classes(column: Column) -> CategoricalColumn:
     return CategoricalColumn([*classes.texts, _NESTED], codes)
 
 
+@lru_cache(maxsize=1 << 12)
 def class_key(name: str) -> str:
     """Return what all spellings of a class share: 1, 1.0, true and yes are the same class."""
     (text,) = read_categories([name])[0]

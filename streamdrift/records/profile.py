@@ -7,6 +7,15 @@ from streamdrift.records.measures import Metrics, ReconstructionError
 
 
 @dataclass(frozen=True)
+class Target:
+    """What effects are measured on: a class's share, or a regression's quantity."""
+
+    name: str = "target rate"
+    is_share: bool = True
+    unit: str | None = None
+
+
+@dataclass(frozen=True)
 class Profile:
     """One feature, or the score, over a few bins. Missing values are left out."""
 
@@ -15,7 +24,7 @@ class Profile:
     """For a number, one more than the bins: the outer two are the reference's extremes."""
     shares: list[float]
     concept: list[float] | None
-    """The mean probability of the positive class in each bin, where that is known."""
+    """The mean expected target in each bin, where that is known."""
     mean: float | None = None
     deviation: float | None = None
 
@@ -25,8 +34,9 @@ class ReferenceProfile:
     features: dict[str, Profile]
     score: Profile | None
     target_rate: float | None
-    """The reference's mean probability of the positive class, where that is known."""
+    """The reference's mean expected target, where that is known."""
     history: list[tuple[Window, ReconstructionError]]
     """The reference's own windows, in order."""
     performance: Metrics | None = None
     """As estimated on the reference, where that can be done."""
+    target: Target = Target()

@@ -33,7 +33,8 @@ def profile(encoder: Encoder, baseline: Baseline) -> ReferenceProfile:
     usual = encoder.task.measure_reference(baseline.totals)
     score = _score(baseline.totals["score_counts"], targets.by_score) if targets else None
     history = _windows(baseline.history)
-    return ReferenceProfile(features, score, usual.target, history, usual.performance.estimated)
+    estimated = usual.performance.estimated
+    return ReferenceProfile(features, score, usual.target, history, estimated, encoder.task.target)
 
 
 def _score(counts: Ints, target_sums: Floats) -> Profile | None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamdrift.records.batch import Floats
 from streamdrift.records.measures import PairTable
-from streamdrift.records.profile import Profile
+from streamdrift.records.profile import Profile, Target
 from streamdrift.report import style
 from streamdrift.report.style import Json
 
@@ -20,7 +20,7 @@ _MIN_EFFECT_RANGE = 0.3
 _NAMED_TICKS = {"ticks": "", "ticklabeloverflow": "allow", "autotickangles": [0, -45, -90]}
 
 
-def distribution(profile: Profile, shares: Floats) -> Json:
+def distribution(profile: Profile, shares: Floats, target: Target) -> Json:
     """Overlay the reference and a window, and draw beneath them each bin's effect on the target.
 
     A bar's area is its share of the rows, or its effect: the bin's target rate (`concept`) ×
@@ -62,19 +62,21 @@ def distribution(profile: Profile, shares: Floats) -> Json:
     if profile.concept is not None:
         concept = np.array(profile.concept)
         effect = concept * (shares - reference) * shares.any()
+        form = "+.2%" if target.is_share else "+,.3~r"
+        scale_below = scale if target.is_share else scale | {"tickformat": ",.3~r"}
         for name, colour, part in (
             ("Raises the target", style.AMBER, effect.clip(min=0)),
             ("Lowers the target", style.TEAL, effect.clip(max=0)),
         ):
-            traces.append(bars(name, part, "+.2%", colour, 0.84) | {"yaxis": "y2"})
+            traces.append(bars(name, part, form, colour, 0.84) | {"yaxis": "y2"})
         xaxis["anchor"] = "y2"
         # Without a minimum range, the axis would zoom in until sampling noise looked like an
         # effect.
-        least = _MIN_EFFECT_RANGE * float(np.max(concept * reference / widths))
+        least = _MIN_EFFECT_RANGE * float(np.max(abs(concept) * reference / widths))
         floor = {"autorangeoptions": {"include": [-least, least]}}
         layout = {
             "yaxis": style.y_axis(domain=[0.42, 1], **scale),
-            "yaxis2": style.y_axis(domain=[0, 0.3], nticks=4, **scale, **floor),
+            "yaxis2": style.y_axis(domain=[0, 0.3], nticks=4, **scale_below, **floor),
             "annotations": [style.heading("Effect on the target", 0, 0.31)],
         }
     return style.figure(

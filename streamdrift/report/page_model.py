@@ -14,7 +14,7 @@ from streamdrift.records.profile import ReferenceProfile
 from streamdrift.report import wording
 from streamdrift.report.run_summary import Incident, Seriousness, moved_features
 from streamdrift.report.timeline import Point, Timeline
-from streamdrift.wording import listing
+from streamdrift.wording import change, figures, listing
 
 Tone = Literal["calm", "alarm", "watch", "unknown"]
 
@@ -60,15 +60,18 @@ def facts(point: Point, reference_profile: ReferenceProfile) -> list[tuple[str, 
         return named
     if shift.magnitude is not None:
         named.append(("Shift magnitude", f"{shift.magnitude:.1%}"))
-    if (
-        target_rate := reference_profile.target_rate
-    ) is not None and shift.directional_effect is not None:
-        after = max(0.0, target_rate + shift.directional_effect)
-        named.append(("Expected target rate", f"{target_rate:.1%} → {after:.1%}"))
-    if estimated is not None and estimated.roc_auc is not None:
-        before = reference_profile.performance.roc_auc if reference_profile.performance else None
-        values = (f"{each:.3f}" for each in (before, estimated.roc_auc) if each is not None)
-        named.append(("Estimated ROC AUC", " → ".join(values)))
+    usual, target = reference_profile.target_rate, reference_profile.target
+    unit = f" {target.unit}" if target.unit else ""
+    if usual is not None and shift.directional_effect is not None:
+        after = usual + shift.directional_effect
+        told = f"{usual:.1%} → {max(0.0, after):.1%}" if target.is_share else change(usual, after)
+        named.append((f"Expected {target.name}", told + unit))
+    for metric, name in (("roc_auc", "ROC AUC"), ("mae", "MAE")):
+        if (now := getattr(estimated, metric, None)) is not None:
+            before = getattr(reference_profile.performance, metric, None)
+            values = [each for each in (before, now) if each is not None]
+            written = (f"{each:.3f}" for each in values) if target.is_share else figures(*values)
+            named.append((f"Estimated {name}", " → ".join(written) + unit))
     return named
 
 

@@ -72,7 +72,9 @@ def pack(
         "ranking": trends.ranking(),
         "rowHeight": ROW_HEIGHT,
         "distributions": [
-            closeups.distribution(profile, np.zeros(len(profile.shares)))
+            closeups.distribution(
+                profile, np.zeros(len(profile.shares)), timeline.reference_profile.target
+            )
             for profile in timeline.profiles
         ],
     }

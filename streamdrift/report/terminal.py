@@ -11,6 +11,7 @@ from streamdrift.records.measures import ReconstructionError, Shift, Status
 from streamdrift.records.text import printable
 from streamdrift.report import wording
 from streamdrift.report.run_summary import RunSummary, Seriousness, moved_features, seriousness
+from streamdrift.tasks import Task
 
 # A table of over _MAX_LINES windows is grouped into _GROUPED_LINES, which is about one screen.
 _MAX_LINES = 100
@@ -34,7 +35,8 @@ class _Row:
 class TerminalReport:
     """`width` is the terminal's, or None for a pipe, where no line is cut."""
 
-    def __init__(self, width: int | None, whole: bool) -> None:
+    def __init__(self, width: int | None, whole: bool, task: Task) -> None:
+        self._task = task
         self._width = width
         self._whole = whole
         self._rows: list[_Row] = []
@@ -47,13 +49,17 @@ class TerminalReport:
         measures = (
             "" if error.value is None else f"{error.value:.3f}{'*' if error.alert else ' '}",
             "" if shift.magnitude is None else f"{shift.magnitude:.1%}",
-            "" if shift.directional_effect is None else f"{shift.directional_effect:+z.1%}",
+            "" if shift.directional_effect is None else self._effect(shift.directional_effect),
             printable(", ".join(names[:3]) + f" +{len(names) - 3}" * (len(names) > 3)),
         )
         name = wording.name(result.window).removeprefix("window ")
         self._rows.append(
             _Row(name, result.window.rows, result.status, seriousness(result), measures)
         )
+
+    def _effect(self, effect: float) -> str:
+        is_share = self._task.target.is_share
+        return f"{effect:+z.1%}" if is_share else printable(self._task.format_effect(effect))
 
     def table(self) -> Iterator[str]:
         rows = self._rows

@@ -24,6 +24,8 @@ _METRICS = {
     "roc_auc": ("ROC AUC", style.BLUE),
     "accuracy": ("Accuracy", style.TEAL),
     "f1": ("F1", style.PURPLE),
+    "mae": ("MAE", style.BLUE),
+    "rmse": ("RMSE", style.TEAL),
 }
 
 
@@ -141,6 +143,12 @@ class TrendFigures:
     def effects(self) -> Json | None:
         absolute = [point.shift.absolute_effect for point in self._points]
         directional = [point.shift.directional_effect for point in self._points]
+        target = self._timeline.reference_profile.target
+        if not target.is_share:
+            # The absolute effect on a quantity depends on where its zero lies, so it is not drawn.
+            title = {"text": style.label(target.unit or target.name)}
+            trace = _line(self.axis, directional, "Directional", style.PURPLE, "+,.3~r")
+            return self._panel([trace], style.y_axis(title=title, rangemode="tozero"))
         traces = [
             _line(self.axis, absolute, "Absolute", style.REFERENCE, ".1%"),
             _line(self.axis, directional, "Directional", style.PURPLE, "+.1%"),
@@ -159,7 +167,7 @@ class TrendFigures:
                     self.axis.average(values).tolist(),
                     f"{name}, {source}",
                     colour,
-                    ".3f",
+                    ",.4~r" if metric in ("mae", "rmse") else ".3f",
                 )
                 trace["line"]["dash"] = dash
                 legend = {"name": name, "legendgroup": name, "showlegend": source == "estimated"}

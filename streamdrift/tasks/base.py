@@ -32,6 +32,7 @@ from streamdrift.records.outputs import (
     count_values,
     score_bins,
 )
+from streamdrift.records.profile import Target
 from streamdrift.schema import FeatureSchema
 from streamdrift.sketches.bins import Bins, Singles
 from streamdrift.sketches.summary import Parts
@@ -192,6 +193,10 @@ class Task(ABC):
         """Return the rows in each cell of a scale, for each window in a stack."""
 
     # How much a change matters, and its words.
+
+    @property
+    def target(self) -> Target:
+        return Target()
 
     @abstractmethod
     def relative_effect(self, effect: float, usual: float) -> float:

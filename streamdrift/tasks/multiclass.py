@@ -23,6 +23,7 @@ from streamdrift.metrics.base import ClassCounts, Metric, ratio
 from streamdrift.records.batch import Batch, Floats
 from streamdrift.records.measures import ClassShares, nullable
 from streamdrift.records.outputs import OutputKey, Role, is_no_probability
+from streamdrift.records.profile import Target
 from streamdrift.schema import FeatureSchema
 from streamdrift.sketches.bins import Bins, Singles
 from streamdrift.sketches.summary import Parts
@@ -98,7 +99,7 @@ class MulticlassTask(Task):
         if calibrated := sum(each.calibration is not None for each in self.scores):
             said += f" {calibrated} of their probabilities are calibrated on {source.label}."
         if self.scores or self.model:
-            said += f" Effects are on the expected share of {self._target!r}."
+            said += f" Effects are on the expected {self.target.name}."
         return said
 
     @property
@@ -215,11 +216,15 @@ class MulticlassTask(Task):
             return self._predicted(parts["outcomes"])
         return confusion.rows_by_column(parts["outcomes"][:, self.ranking[key]])[:, :CELLS]
 
+    @property
+    def target(self) -> Target:
+        return Target(f"share of {self.classes.names[self.ranking[0]]!r}")
+
     def relative_effect(self, effect: float, usual: float) -> float:
         return confusion.relative_change(effect, usual)
 
     def describe_effect(self, usual: float, target: float) -> str | None:
-        return confusion.describe_change(f"the expected share of {self._target!r}", usual, target)
+        return confusion.describe_change(f"the expected {self.target.name}", usual, target)
 
     def format_effect(self, effect: float) -> str:
         return confusion.format_change(effect)
@@ -227,10 +232,6 @@ class MulticlassTask(Task):
     @property
     def _size(self) -> int:
         return len(self.classes.names)
-
-    @property
-    def _target(self) -> str:
-        return self.classes.names[self.ranking[0]]
 
     @property
     def _tested(self) -> tuple[int, ...]:

@@ -18,6 +18,7 @@ from streamdrift.metrics.base import MeanErrors, ratio
 from streamdrift.records.batch import Batch, Floats
 from streamdrift.records.measures import Metrics, nullable
 from streamdrift.records.outputs import OutputKey, Role
+from streamdrift.records.profile import Target
 from streamdrift.schema import FeatureSchema
 from streamdrift.sketches.bins import Bins, Singles
 from streamdrift.sketches.summary import Parts
@@ -159,6 +160,10 @@ class RegressionTask(Task):
 
     def count_cells(self, parts: Parts, key: OutputKey) -> Floats:
         return parts["outcomes"][:, :CELLS]
+
+    @property
+    def target(self) -> Target:
+        return Target(self.subject, is_share=False, unit=self.unit)
 
     def relative_effect(self, effect: float, usual: float) -> float:
         """The change in deviations of the target, as the binary scale is at a rate of 0.5."""

@@ -1,7 +1,7 @@
 """A worker's Prometheus metrics, read from its monitors' status when they are scraped.
 
-Labels hold the names of monitors, partitions and features, never a value from the data. So the
-configuration bounds the number of series.
+Labels hold the names of monitors, partitions, features and classes, never another value from the
+data. So the configuration and the reference bound the number of series.
 """
 
 import time
@@ -42,6 +42,7 @@ HELP = {
     "shift_absolute_effect": "The shift's absolute effect on the target.",
     "shift_directional_effect": "The shift's directional effect on the target.",
     "performance": "The model's estimated or realized performance in the latest window.",
+    "class_share": "Each class's expected, predicted or realized share of the latest window.",
     "feature_drift": "1 if the feature drifted in the latest window.",
     **{f"feature_{name}": text for name, text in _FEATURE_GAUGES.items()},
 }
@@ -113,6 +114,9 @@ def _window_samples(result: Result) -> Iterator[Sample]:
     for basis, metrics in vars(result.performance).items():
         for metric, value in vars(metrics).items() if metrics else ():
             yield "performance", {"basis": basis, "metric": metric}, value
+    for name, shares in result.classes.items():
+        for basis, share in vars(shares).items():
+            yield "class_share", {"class": name, "basis": basis}, share
     for name, feature in result.features.items():
         labels = {"feature": name}
         yield "feature_drift", labels, feature.alert
