@@ -64,7 +64,7 @@ class SlowDrift:
         self._charts = [_chart(0.0) for _ in self._features]
         self._drifts: dict[int, _Drift] = {}
         self._stretches = np.zeros((len(self._features), 2))
-        """For each feature, the windows in which its chart has been moving, and their means' sum."""
+        """For each feature, the windows since its chart stirred, and the sum of their means."""
 
     def update(self, trend: Floats) -> list[Finding]:
         """Take the next window, and return a finding for each drift that holds, largest first."""
