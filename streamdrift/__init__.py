@@ -15,11 +15,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from streamdrift.api.backtest import Backtest
     from streamdrift.api.following import follow_alerts, follow_results
+    from streamdrift.api.inspecting import status
     from streamdrift.api.monitors import FittedMonitor, fit, load
     from streamdrift.errors import ConfigError, InputError, StreamdriftError
     from streamdrift.records.events import Alert, Result
     from streamdrift.replay.faults import Fault
     from streamdrift.worker import App
+    from streamdrift.worker.inspection import StatusReport
 
 __all__ = [
     "Alert",
@@ -30,21 +32,25 @@ __all__ = [
     "FittedMonitor",
     "InputError",
     "Result",
+    "StatusReport",
     "StreamdriftError",
     "fit",
     "follow_alerts",
     "follow_results",
     "load",
+    "status",
 ]
 
 _HOMES = {
     "api.backtest": ("Backtest",),
     "api.following": ("follow_alerts", "follow_results"),
+    "api.inspecting": ("status",),
     "api.monitors": ("FittedMonitor", "fit", "load"),
     "errors": ("ConfigError", "InputError", "StreamdriftError"),
     "records.events": ("Alert", "Result"),
     "replay.faults": ("Fault",),
     "worker": ("App",),
+    "worker.inspection": ("StatusReport",),
 }
 
 # Hidden from type checkers, which would otherwise accept any name.

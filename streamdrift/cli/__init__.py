@@ -11,7 +11,7 @@ from streamdrift.cli.terminal import say
 from streamdrift.errors import StreamdriftError
 
 # Each is a module of this package that defines `command`.
-_COMMANDS = ("demo", "init", "fit", "run", "replay", "send", "alerts", "skip-gap")
+_COMMANDS = ("demo", "init", "fit", "run", "replay", "send", "alerts", "status", "skip-gap")
 
 
 class _Commands(click.Group):

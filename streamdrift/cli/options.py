@@ -11,6 +11,11 @@ from streamdrift.errors import ConfigError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+monitors_argument = click.argument(
+    "monitor_files", metavar="MONITOR...", nargs=-1, required=True, type=Path
+)
+"""Monitor files, or folders of them."""
+
 
 class Time(click.ParamType):
     """An ISO 8601 date or time, or a duration before now. Gives microseconds since the epoch."""

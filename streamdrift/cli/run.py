@@ -5,6 +5,9 @@ from typing import Any
 
 import click
 
+from streamdrift.cli.open_files import raise_open_files_limit
+from streamdrift.cli.options import monitors_argument
+
 
 def _web_settings(_: click.Context, __: click.Parameter, address: str | None) -> dict[str, Any]:
     if address is None or address.lower() == "off":
@@ -16,7 +19,7 @@ def _web_settings(_: click.Context, __: click.Parameter, address: str | None) ->
 
 
 @click.command("run")
-@click.argument("monitor_files", metavar="MONITOR...", nargs=-1, required=True, type=Path)
+@monitors_argument
 @click.option(
     "--http",
     "web",
@@ -41,7 +44,9 @@ def command(
 ) -> None:
     """Watch the monitors' topics, and publish results and alerts.
 
-    Runs until it is stopped. To scale out, start more workers with the same files.
+    Takes monitor files or folders of them, and runs until it is stopped. Among several monitors,
+    one that cannot run is tried again and stops no other. To scale out, start more workers with
+    the same files.
     """
     # Exit at once during start-up. The worker installs its own handler later.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
@@ -51,4 +56,5 @@ def command(
     log_to_stderr(
         log_level, as_json=log_format == "json" if log_format else not sys.stderr.isatty()
     )
+    raise_open_files_limit()
     App(*monitor_files, **web).run()

@@ -8,23 +8,25 @@ from streamdrift.delivery.destinations import Destination
 from streamdrift.delivery.posting import new_session, post
 from streamdrift.delivery.wording import headline
 from streamdrift.errors import StreamdriftError
-from streamdrift.kafka.following import follow_alerts
+from streamdrift.kafka.clients import Cluster
+from streamdrift.kafka.history import read_alerts
 from streamdrift.kafka.undelivered import UndeliveredTopic
 
 log = logging.getLogger("streamdrift.delivery")
 
 
-async def resend(monitor: Monitor, destinations: Sequence[Destination]) -> None:
+async def resend(monitor: Monitor, cluster: Cluster, destinations: Sequence[Destination]) -> None:
     """Offer each destination its undelivered alerts, once and in order."""
-    topic = UndeliveredTopic(monitor)
+    topic = UndeliveredTopic(monitor, cluster)
     undelivered = topic.read()
-    latest = {alert.incident: alert.id for alert in follow_alerts(monitor, stop_at_end=True)}
+    published = read_alerts(cluster, monitor) if undelivered else []
+    latest = {each.alert.incident: each.alert.id for each in published}
     left = 0
     async with new_session() as session:
         for destination in destinations:
             name = destination.name
             waiting = [each for each in undelivered if each.destination == name]
-            log.info("Undelivered alerts for %s: %d.", name, len(waiting))
+            log.info("Undelivered alerts for %s: %d, of %s.", name, len(waiting), monitor.name)
             ids = {each.alert.id for each in waiting}
             for each in waiting:
                 alert = each.alert

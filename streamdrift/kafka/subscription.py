@@ -11,7 +11,7 @@ from confluent_kafka import OFFSET_BEGINNING
 
 from streamdrift.config import Monitor
 from streamdrift.kafka.clients import Cluster, log
-from streamdrift.kafka.following import Deduplicator, published_topic
+from streamdrift.kafka.following import Deduplicator
 from streamdrift.kafka.groups import GroupMember
 from streamdrift.kafka.outages import Unavailable, extents
 from streamdrift.records.events import Alert
@@ -25,14 +25,15 @@ class Subscription:
     A new group starts with the topic's first alert or, with `only_new`, after its last.
     """
 
-    def __init__(self, monitor: Monitor, group: str, *, only_new: bool, wait: bool) -> None:
+    def __init__(self, monitor: Monitor, cluster: Cluster, group: str, *, only_new: bool) -> None:
         self._monitor = monitor
         self._only_new = only_new
         self._reset(active=False)
-        cluster = Cluster.of(monitor)
-        topic, group = published_topic(cluster, monitor, "alerts", wait), f"{cluster.group}.{group}"
+        # A fetch ends as soon as there is an alert, so only an idle one lasts this long.
+        wait = {"fetch.wait.max.ms": round(1_000 * cluster.allowance.pause(0.5, each=0.04, most=2))}
+        group, topic = f"{cluster.group}.{group}", monitor.topic("alerts")
         self._member = GroupMember(
-            cluster, group, topic, self, past_retention="earliest", patient=False
+            cluster, group, topic, self, wait, past_retention="earliest", patient=False
         )
 
     @property

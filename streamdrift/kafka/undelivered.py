@@ -32,9 +32,9 @@ class UndeliveredTopic:
     It is created when the first alert is refused. A forwarder needs no right to it before that.
     """
 
-    def __init__(self, monitor: Monitor) -> None:
+    def __init__(self, monitor: Monitor, cluster: Cluster) -> None:
         self.name = f"{monitor.name}.drift.undelivered"
-        self._cluster = Cluster.of(monitor)
+        self._cluster = cluster
 
     def add(self, undelivered: UndeliveredAlert) -> None:
         """Return once the brokers hold the alert. Raises `StreamdriftError` if they may not."""

@@ -10,6 +10,7 @@ from urllib.request import urlopen
 
 import pytest
 
+from streamdrift.config.folders import MonitorFiles
 from streamdrift.delivery import forwarder
 from streamdrift.delivery.destinations import Alertmanager
 from streamdrift.records.measures import Finding
@@ -125,7 +126,9 @@ def test_a_running_forwarder_reminds_an_alertmanager_that_forgot(
     publish(kafka, monitor, alert_of(monitor, 1))
 
     async def restart_under_it():
-        task = asyncio.create_task(forwarder.forward(monitor, [Alertmanager(address)]))
+        task = asyncio.create_task(
+            forwarder.forward(MonitorFiles([monitor]), [Alertmanager(address)])
+        )
         for _ in range(2):
             await asyncio.to_thread(see_it_firing)
         task.cancel()
