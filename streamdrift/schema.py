@@ -3,10 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Self, get_args
+from typing import Literal, Self
 
-FeatureKind = Literal["numeric", "categorical"]
-KINDS: tuple[FeatureKind, ...] = get_args(FeatureKind)
+FeatureKind = Literal["numeric", "categorical", "embedding"]
+KEYS: dict[FeatureKind, str] = {
+    "numeric": "numeric",
+    "categorical": "categorical",
+    "embedding": "embeddings",
+}
+"""The key of `input` that lists each kind."""
 
 
 @dataclass(frozen=True)
@@ -18,7 +23,7 @@ class FeatureSchema:
     @classmethod
     def of(cls, source: object) -> Self:
         """Read settings that list names under each kind, as a monitor's `input` does."""
-        return cls({kind: getattr(source, kind) for kind in KINDS})
+        return cls({kind: getattr(source, key) for kind, key in KEYS.items()})
 
     def __len__(self) -> int:
         return len(self.names)

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from streamdrift.config import Monitor
+from streamdrift.decoding.embeddings import read_embeddings
 from streamdrift.evaluation import WindowEvaluator
 from streamdrift.records.batch import Batch
 from streamdrift.records.categorical import CategoricalColumn
@@ -20,8 +21,9 @@ ROLES = {
 
 
 def to_batch(columns):
-    """Columns of floats are numeric features and the others categorical, but for `ROLES`."""
-    numeric, categorical = _features(columns)
+    """Columns of floats are numeric features, matrices embeddings, and the others categorical,
+    but for `ROLES`."""
+    numeric, categorical, embeddings = _features(columns)
     rows = len(next(iter(columns.values())))
     extras = {role: columns[role] for role in ROLES if role in columns}
     if "segment" in extras:
@@ -29,13 +31,13 @@ def to_batch(columns):
     return Batch(
         np.array([columns[name] for name in numeric], float).reshape(len(numeric), rows),
         tuple(_texts(columns[name]) for name in categorical),
+        embeddings=tuple(read_embeddings(pl.Series(columns[name])) for name in embeddings),
         **extras,
     )
 
 
 def to_monitor(columns, window, **blocks):
-    numeric, categorical = _features(columns)
-    source = {"numeric": numeric, "categorical": categorical}
+    source = dict(zip(("numeric", "categorical", "embeddings"), _features(columns), strict=True))
     source |= {key: role for role, key in ROLES.items() if role in columns}
     window = {"rows": window} if isinstance(window, int) else {"every": window}
     return Monitor.model_validate({"name": "watch", "input": source, "window": window, **blocks})
@@ -65,9 +67,10 @@ def kinds(assessment):
 
 
 def _features(columns):
-    names = [name for name in columns if name not in ROLES]
+    names = [name for name in columns if name not in ROLES and np.ndim(columns[name]) == 1]
+    embeddings = [name for name in columns if name not in ROLES and name not in names]
     numeric = [name for name in names if np.asarray(columns[name]).dtype.kind == "f"]
-    return numeric, [name for name in names if name not in numeric]
+    return numeric, [name for name in names if name not in numeric], embeddings
 
 
 def _texts(values):

@@ -8,6 +8,7 @@ from streamdrift.config import Monitor, parse_monitor
 from streamdrift.config.variables import escape_block
 from streamdrift.files.proposal import propose
 from streamdrift.report import wording
+from streamdrift.schema import KEYS
 from streamdrift.wording import listing
 
 
@@ -18,7 +19,7 @@ def complete(document: dict[str, Any], data: Any) -> tuple[Monitor, list[str]]:
     """
     input, window, notes = document.get("input", {}), document.get("window", {}), []
     has_window = bool(window.keys() & {"every", "rows"})
-    if data is not None and not (has_window and input.keys() & {"numeric", "categorical"}):
+    if data is not None and not (has_window and input.keys() & set(KEYS.values())):
         proposal = propose(data, input)
         input = proposal.input
         window = window if has_window else proposal.window | window

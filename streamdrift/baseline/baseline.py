@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
+from streamdrift.baseline.embeddings import EmbeddingBaseline
 from streamdrift.baseline.model import ModelBaseline
 from streamdrift.baseline.outputs import OutputBaseline
 from streamdrift.baseline.pair_tables import PairTables
@@ -44,6 +45,12 @@ class Calibration:
     prediction: OutputBaseline | None = None
     probabilities: tuple[OutputBaseline, ...] = ()
     """Of the classes that are tested, where the score has a probability for each."""
+    embeddings: tuple[EmbeddingBaseline, ...] = ()
+
+    @property
+    def embedding_budget(self) -> float:
+        """The part of the false-alarm budget for the embeddings' means."""
+        return 0.5 if self.embeddings else 0.0
 
     @property
     def outputs(self) -> dict[OutputKey, OutputBaseline]:
@@ -64,7 +71,8 @@ class Calibration:
     def budgets(self) -> tuple[float, float]:
         """The parts of the false-alarm budget for a window as a whole, and for each segment."""
         judged = sum(segment is not None for segment in self.segments)
-        return (0.5, 0.5 / judged) if judged else (1.0, 0.0)
+        rest = 1 - self.embedding_budget
+        return (rest / 2, rest / 2 / judged) if judged else (rest, 0.0)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from streamdrift.sketches.bins import MISSING, Bins
 from streamdrift.sketches.categories import FIRST_CATEGORY, OTHER, UNSEEN, Categories
 from streamdrift.sketches.cells import BinMerger, coarsen
 from streamdrift.sketches.numbers import NUMERIC_BINS
+from streamdrift.sketches.regions import group_names, name_bins, region_groups
 from streamdrift.sketches.summary import Parts
 from streamdrift.wording import figures
 
@@ -27,12 +28,8 @@ class Histograms:
         self._numbers, self._categories = binning.numbers, binning.categorical
         self._counts, self._sums = counts, totals["sums"]
         groups = self.groups = coarsen(counts, schema, GROUPS)
-        self.sizes = [
-            _group_numbers(groups[at], counts[at])
-            if kind == "numeric"
-            else _group_categories(groups[at], self._categories[at])
-            for at, kind in enumerate(schema.kinds)
-        ]
+        self._regions = binning.embeddings
+        self.sizes = [self._group(at) for at in range(len(schema))]
         groups[:, MISSING] = GROUPS
         self._groups = BinMerger(groups)
 
@@ -52,6 +49,16 @@ class Histograms:
         self._shares = {
             kind: self._coarse_shares(kind, each) for kind, each in self.reference.items()
         }
+
+    def _group(self, feature: int) -> int:
+        """Settle a feature's groups, and return how many it has."""
+        groups = self.groups[feature]
+        if feature in self._categories:
+            return _group_categories(groups, self._categories[feature])
+        if feature in self._regions:
+            groups[:] = region_groups(len(self._regions[feature]))
+            return int(groups.max()) + 1
+        return _group_numbers(groups, self._counts[feature])
 
     def merge(self, values: Ints | Floats) -> Floats:
         """Add up a value per bin within each group. Missing values are left out."""
@@ -77,11 +84,13 @@ class Histograms:
         missing, invalid = rates[0, ..., of_kind], rates[1, ..., of_kind]
         if kind == "categorical":
             return Histogram(counts[..., of_kind, : self._width], missing, invalid)
+        if kind == "embedding":
+            return Histogram(self.merge(counts)[..., of_kind, :].astype(np.int64), missing, invalid)
         values = parts["sums"], parts["squares"], numbers.mean, self._edges, numbers.atom
         return Histogram(counts[..., of_kind, :NUMERIC_BINS], missing, invalid, *values)
 
     def _coarse_shares(self, kind: FeatureKind, histogram: Histogram) -> Floats:
-        if kind == "categorical":
+        if kind != "numeric":
             return histogram.shares
         return self._coarse.merge(histogram.counts) / histogram.rows
 
@@ -102,6 +111,8 @@ class Histograms:
                 self.category(feature, bins[0]) + f" and {len(bins) - 1} more" * (len(bins) > 1)
                 for bins in members
             ]
+        if feature in self._regions:
+            return [name_bins(bins[0], bins[-1]) for bins in members]
         edges = figures(*self.edges(feature, groups))
         return [
             self.point(feature, bins) or f"{low} to {high}"
@@ -109,7 +120,9 @@ class Histograms:
         ]
 
     def categories(self, feature: int) -> list[str]:
-        """Name all the groups of a categorical feature."""
+        """Name all the groups of a categorical feature or an embedding."""
+        if feature in self._regions:
+            return group_names(len(self._regions[feature]))
         named = range(FIRST_CATEGORY, FIRST_CATEGORY + int(self.groups[feature, OTHER]))
         rest = [OTHER, UNSEEN][len(named) - self.sizes[feature] :]
         return [self.category(feature, at) for at in (*named, *rest)]

@@ -29,7 +29,7 @@ _HEADROOM = 1.25
 _WINDOWS_PER_FAULT = 500
 # A short reference has probably missed such windows, so its overdispersion is multiplied by
 # 1 + 12 / windows: by 1.4 for the 30 windows that `fit` asks for.
-_UNSEEN_WINDOWS = 12
+UNSEEN_WINDOWS = 12
 
 # The effect floor is a share of a score's deviation, taken to be at least this.
 MIN_DEVIATION = 0.1
@@ -63,7 +63,7 @@ class Overdispersion:
         clustering = anova(residuals, rows, moments.variance)[1]
         sampling = ZTest(moments, 3.0, 0).limits(rows)
         reach = headroom(np.abs(residuals) - sampling)
-        return cls(clustering * (1 + _UNSEEN_WINDOWS / len(rows)), reach, len(rows))
+        return cls(clustering * (1 + UNSEEN_WINDOWS / len(rows)), reach, len(rows))
 
     def at_least(self, other: Self | None) -> Self:
         if other is None:

@@ -11,6 +11,7 @@ from streamdrift.config.base import Properties, Section
 from streamdrift.wording import listing
 
 MAX_FEATURES = 2_000
+MAX_EMBEDDINGS = 16  # Each adds up to 2 MB to the reference, and 2 kB to a row.
 MAX_PATH_STEPS = 32
 MAX_CLASSES = 256  # Each adds 8 kB to a window's summary.
 
@@ -37,6 +38,8 @@ class Input(Section):
     decimal: Literal[".", ","] | None = None
     numeric: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    embeddings: tuple[str, ...] = ()
+    """Arrays of numbers, each of which is one feature."""
     task: Literal["binary", "multiclass", "regression"] = "binary"
     score: str | dict[str, str] | None = None
     """Under multiclass: each class's field, or one field that holds an array."""
@@ -54,8 +57,8 @@ class Input(Section):
 
     @property
     def features(self) -> tuple[str, ...]:
-        """Every feature, in the order that all arrays follow: numeric, then categorical."""
-        return self.numeric + self.categorical
+        """Every feature, in the order that all arrays follow: numeric, categorical, embeddings."""
+        return self.numeric + self.categorical + self.embeddings
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -195,7 +198,15 @@ class Input(Section):
     @model_validator(mode="after")
     def _usable_fields(self) -> Self:
         if not self.features:
-            raise ValueError("no features. List at least one under numeric or categorical")
+            raise ValueError(
+                "no features. List at least one under numeric, categorical or embeddings"
+            )
+        if len(self.embeddings) > MAX_EMBEDDINGS:
+            raise ValueError(
+                f"over {MAX_EMBEDDINGS} embeddings, the limit. Split them among monitors"
+            )
+        if ranges := list(filter(_RANGE.fullmatch, self.embeddings)):
+            raise ValueError(f"an embedding is a whole array. Name {ranges[0]!r} without its range")
         _limit_features(len(self.features))
         name, count = Counter(self.features).most_common(1)[0]
         if count > 1:

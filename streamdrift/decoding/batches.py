@@ -8,6 +8,7 @@ import numpy as np
 from streamdrift.config.input import Input
 from streamdrift.decoding.categories import read_categories
 from streamdrift.decoding.columns import Column
+from streamdrift.decoding.embeddings import read_embeddings
 from streamdrift.decoding.ids import read_ids
 from streamdrift.decoding.numbers import drop_extremes, read_numbers
 from streamdrift.decoding.outputs import read_outputs
@@ -59,7 +60,7 @@ def _to_batch(raw: RawBatch, input: Input) -> Batch:
     ]
     extreme = drop_extremes(numbers)
     categories = [read_categories(columns[path]) for path in input.categorical]
-    flags += [invalid for _, invalid in categories]
+    flags += [invalid for _, invalid in categories] + [None] * len(input.embeddings)
 
     invalid = None
     if extreme is not None or any(flag is not None for flag in flags):
@@ -74,4 +75,5 @@ def _to_batch(raw: RawBatch, input: Input) -> Batch:
         segment=read_categories(columns[input.segment_by])[0] if input.segment_by else None,
         invalid=invalid,
         id=read_ids(columns[input.id]) if input.id else None,
+        embeddings=tuple(read_embeddings(columns[path]) for path in input.embeddings),
     )

@@ -61,9 +61,9 @@ class BatchReader:
 
     def __init__(self, input: Input) -> None:
         self._rows = input.rows
-        self._features = input.features
+        self._features, self._embeddings = input.features, frozenset(input.embeddings)
         self._keys = top_keys(input.paths)
-        self._whole_vectors = frozenset(filter(None, [input.score_array]))
+        self._whole_vectors = frozenset(filter(None, [input.score_array, *input.embeddings]))
         # For each column that is read as a vector, the paths of its items with their positions.
         self._items: dict[str, dict[str, int]] = defaultdict(dict)
         for path in input.paths:
@@ -139,12 +139,14 @@ class BatchReader:
     def read_arrays(self, node: dict[str, Any]) -> Columns | None:
         """Return the columns of a batch by column, or None if a node is no such batch.
 
-        One array among a row's fields is only an invalid value. So two features must be arrays, and
-        so must every numeric one that the node has.
+        One array among a row's fields is only an invalid value. So two features must be arrays, or
+        an embedding an array of vectors. Every numeric feature that the node has must be an array.
         """
         keys = filter(self._column_keys.__contains__, node)
         columns: Columns = {key: node[key] for key in keys if self._is_column(key, node[key])}
-        if len(self._feature_keys.intersection(columns)) < 2:
+        if len(self._feature_keys.intersection(columns)) < 2 and self._embeddings.isdisjoint(
+            columns
+        ):
             return None
         return columns if self._numeric_keys.isdisjoint(node.keys() - columns.keys()) else None
 

@@ -209,7 +209,10 @@ class Decoder:
                 marked += [at for at in positions if b"[" in texts[at]]
             kinds = set(map(type, column := columns[path]))
             if list in kinds:
-                marked += [at for at in positions if type(column[at]) is list]
+                arrays = [at for at in positions if type(column[at]) is list]
+                if path in self._input.embeddings:  # One array is its value, and several a batch.
+                    arrays = [at for at in arrays if list in map(type, column[at][:1])]
+                marked += arrays
             if NoneType not in kinds:
                 positions = []
             elif len(kinds) > 1:

@@ -12,6 +12,7 @@ _NAMES = (
     "location:Location",
     "spread:Spread",
     "shares:Shares",
+    "embedding_mean:EmbeddingMean",
     "missing:Missing",
     "correlation:Correlation",
     "sampled_correlations:SampledCorrelations",

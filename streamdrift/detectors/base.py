@@ -62,6 +62,7 @@ class CandidateFinding(NamedTuple):
     features: tuple[int, ...]
     message: str
     segment: str | None = None
+    examples: tuple[str, ...] = ()
 
 
 class Population(NamedTuple):

@@ -6,6 +6,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from streamdrift.detectors.base import CandidateFinding, Evidence, TestResults
+from streamdrift.detectors.region_findings import region_finding
 from streamdrift.detectors.shares import Shares
 from streamdrift.metrics.histogram import Histogram
 from streamdrift.sketches.categories import OTHER, UNSEEN
@@ -44,6 +45,8 @@ def statistics(window: Evidence, feature: int) -> list[Statistics]:
 
 def marginal_finding(window: Evidence, feature: int) -> CandidateFinding:
     """Describe the plainest change in a feature."""
+    if window.context.encoder.schema.kinds[feature] == "embedding":
+        return region_finding(window, feature)
     marginal = _Marginal(window, feature)
     numeric = window.context.encoder.schema.kinds[feature] == "numeric"
     kind, message = marginal.describe_number() if numeric else marginal.describe_category()

@@ -21,6 +21,8 @@ from streamdrift.detectors.base import (
     singly,
 )
 from streamdrift.detectors.shares import proportion_moments
+from streamdrift.encoder.regions import FAULTS_PART
+from streamdrift.records.embedding import describe_faults
 from streamdrift.sketches import SummaryStack
 from streamdrift.sketches.bins import MISSING
 from streamdrift.wording import percent, percent_change
@@ -54,6 +56,15 @@ class Missing(MeanDetector):
             often = "more" if after > before else "less"
             message = f"{window.name(feature)} is missing {often} often: "
             message += percent_change(before, after)
-            if (invalid := window.summary.parts["invalid"][feature]) and not window.is_segment:
-                message += f" ({percent(invalid / window.summary.rows)} unreadable)"
+            if window.summary.parts["invalid"][feature] and not window.is_segment:
+                message += f" ({_causes(window, feature)})"
             yield CandidateFinding(results.strength[feature], "missing", (feature,), message)
+
+
+def _causes(window: Evidence, feature: int) -> str:
+    """Say what share of the rows had an invalid value, and for an embedding of which sort."""
+    binning, summary = window.context.encoder.binning, window.summary
+    if (regions := binning.embeddings.get(feature)) is None:
+        return f"{percent(summary.parts['invalid'][feature] / summary.rows)} unreadable"
+    faults = summary.parts[FAULTS_PART][binning.schema.slot(feature)]
+    return describe_faults(faults / summary.rows, regions.dimensions)

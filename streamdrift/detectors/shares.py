@@ -1,7 +1,7 @@
 """Frozen values, outliers and new categories: the mean of [the value lies in a run of bins].
 
-A run is a sixteenth of the values, a tail, a category, or what lies outside all that the reference
-has. Missing values are left out.
+A run is a sixteenth of the values, a tail, a category, the outer shells of an embedding's region,
+or what lies outside all that the reference has. Missing values are left out.
 
 This is a two-sample test of proportions. Its limit comes from `baseline.ztest`, and takes the
 variance from the reference's share.
@@ -26,6 +26,7 @@ from streamdrift.sketches.bins import BINS, MISSING
 from streamdrift.sketches.categories import UNSEEN
 from streamdrift.sketches.cells import coarsen
 from streamdrift.sketches.numbers import FEW_VALUES, NUMERIC_BINS
+from streamdrift.sketches.regions import FIRST_REGION, region_runs
 
 _QUANTILES = 16
 _TAILS = (0.001, 1 / 64)
@@ -115,3 +116,7 @@ def _runs(binning: Binning, counts: Ints) -> Iterator[tuple[int, int, int, bool]
     for feature, categories in binning.categorical.items():
         if counts[feature, :MISSING].any():
             yield from ((feature, at, at + 1, at == UNSEEN) for at in range(categories.size))
+    for feature, regions in binning.embeddings.items():
+        if counts[feature, :MISSING].any():
+            outer = region_runs(len(regions), outer_only=True)
+            yield from ((feature, first, stop, first < FIRST_REGION) for first, stop in outer)

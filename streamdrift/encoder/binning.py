@@ -1,19 +1,22 @@
 """Every feature's bins, and the segment that each row belongs to."""
 
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from streamdrift.records.batch import Batch, Floats, Ints
+from streamdrift.encoder.regions import FAULTS_PART, Regions, sums_part
+from streamdrift.records.batch import Batch, Flags, Floats, Ints
 from streamdrift.records.categorical import CategoricalColumn
 from streamdrift.schema import FeatureSchema
 from streamdrift.sketches.bins import Bins, midranks, present_shares
 from streamdrift.sketches.categories import FIRST_CATEGORY, UNSEEN, Categories
 from streamdrift.sketches.cells import group
 from streamdrift.sketches.numbers import NumericBins
-from streamdrift.sketches.sample import Keys, row_keys
+from streamdrift.sketches.sample import Keys, row_keys, scramble
 from streamdrift.sketches.segments import MAX_NAME, POOLED, POOLED_NEW, SegmentKey, kept_apart
+from streamdrift.sketches.summary import Parts
 
 
 class BinnedRows(NamedTuple):
@@ -25,6 +28,8 @@ class BinnedRows(NamedTuple):
     """The sum of the values in each bin of each numeric feature."""
     squares: Floats
     """Each numeric feature's squared deviations from the reference's mean."""
+    embeddings: Parts
+    """The parts of a summary that only embeddings have."""
 
 
 @dataclass(frozen=True)
@@ -34,24 +39,61 @@ class Binning:
     categories: tuple[Categories, ...]
     deviations: Floats | None = None
     """Each number's robust deviation. None until the bins have been given room for rounding."""
+    regions: tuple[Regions, ...] = ()
 
     @classmethod
-    def fit(cls, schema: FeatureSchema, batch: Batch) -> Self:
+    def fit(cls, schema: FeatureSchema, batch: Batch, regions: Sequence[Regions] = ()) -> Self:
         categories = tuple(map(Categories.fit, batch.categorical))
-        return cls(schema, NumericBins.fit(batch.numeric), categories)
+        return cls(schema, NumericBins.fit(batch.numeric), categories, regions=tuple(regions))
 
     @property
     def categorical(self) -> dict[int, Categories]:
         """The bins of each categorical feature, by its number in the schema."""
         return dict(zip(self.schema.features("categorical"), self.categories, strict=True))
 
-    def place(self, batch: Batch) -> BinnedRows:
+    @property
+    def embeddings(self) -> dict[int, Regions]:
+        """The bins of each embedding, by its number in the schema."""
+        return dict(zip(self.schema.features("embedding"), self.regions, strict=True))
+
+    def screen(self, batch: Batch) -> Batch:
+        """Return the same rows, with each embedding's faults flagged as invalid.
+
+        A vector that is too long is cut, since it would make all the others take as much room.
+        """
+        if not self.regions or not (faults := self._faults(batch).any(axis=1)).any():
+            return batch
+        shape = len(self.schema), len(batch)
+        invalid = np.zeros(shape, bool) if batch.invalid is None else batch.invalid.copy()
+        invalid[self.schema.select("embedding")] = faults
+        embeddings = tuple(
+            replace(column, vectors=column.at_width(regions.width))
+            for column, regions in zip(batch.embeddings, self.regions, strict=True)
+        )
+        return replace(batch, invalid=invalid, embeddings=embeddings)
+
+    def place(self, batch: Batch, sets: Sequence[Flags] = ()) -> BinnedRows:
+        """A fit gives each embedding's `sets` of prototypes for its own rows."""
         bins = np.empty((len(self.schema), len(batch)), np.uint8)
         sums, squares = self.numbers.place(batch.numeric, bins[self.schema.select("numeric")])
         for (at, known), values in zip(self.categorical.items(), batch.categorical, strict=True):
             bins[at] = known.place(values)
         position = batch.time if batch.place is None else batch.place
-        return BinnedRows(bins, row_keys(bins, position, batch.score), sums, squares)
+        parts: dict[str, Any] = (
+            {FAULTS_PART: self._faults(batch).sum(axis=2)} if self.regions else {}
+        )
+        for slot, (at, regions) in enumerate(self.embeddings.items()):
+            column = batch.embeddings[slot]
+            # With its time or place in the hash, a repeated vector is held to both sets in turn.
+            # With the vector in it, rows that only share a time and a bin are no duplicates.
+            position = column.checksums().view(np.int64) + (0 if position is None else position)
+            own = sets[slot] if sets else scramble(position.view(np.uint64)) % 2 == 1
+            parts[sums_part(slot)] = regions.place(column, own, bins[at])
+        return BinnedRows(bins, row_keys(bins, position, batch.score), sums, squares, parts)
+
+    def _faults(self, batch: Batch) -> Flags:
+        pairs = zip(batch.embeddings, self.regions, strict=True)
+        return np.array([column.faults(regions.dimensions) for column, regions in pairs])
 
     def midranks(self, counts: Ints) -> Floats:
         """Return each bin's midrank, with categories in the order of their names."""

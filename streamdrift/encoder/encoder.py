@@ -13,6 +13,7 @@ from streamdrift.schema import FeatureSchema
 from streamdrift.sketches import Summary
 from streamdrift.sketches.bins import Bins
 from streamdrift.sketches.categories import UNSEEN
+from streamdrift.sketches.examples import Example, merge_examples, sample_examples
 from streamdrift.sketches.sample import (
     Keys,
     RowSample,
@@ -47,7 +48,7 @@ class Encoder:
     def summarize(self, batch: Batch, reference: str) -> Summary:
         """Reduce rows to a summary that carries the hash `reference`.
 
-        Its parts are the task's, the `sums` and `squares` of `BinnedRows`, and `invalid`, which
+        Its parts are the task's, those of `BinnedRows`, and `invalid`, which
         counts each feature's unreadable values, and the surrogate's `residuals`.
         """
         total = self._summarize(batch[:_SLAB] if len(batch) > _SLAB else batch, reference)
@@ -67,8 +68,8 @@ class Encoder:
         return target, parts
 
     def _summarize(self, given: Batch, reference: str) -> Summary:
-        batch, screened = self.task.screen(given)
-        bins, keys, sums, squares = self.binning.place(batch)
+        batch, screened = self.task.screen(self.binning.screen(given))
+        bins, keys, sums, squares, embeddings = self.binning.place(batch)
         whole = self.copula.sketch(bins, keys)
         if self.standard is not None:
             error, residuals = self.standard.measure(self.schema, batch.numeric, bins)
@@ -76,6 +77,7 @@ class Encoder:
         target, outputs = self._accumulate(batch, bins)
         segments, segment_outputs = self._segments(given, bins, keys)
         invalid = np.zeros(len(bins), np.int64) if batch.invalid is None else batch.invalid.sum(1)
+        parts = {"sums": sums, "squares": squares, "invalid": invalid, **embeddings}
         return Summary(
             reference=reference,
             whole=whole,
@@ -83,7 +85,8 @@ class Encoder:
             outputs=segment_outputs,
             sample=RowSample.of(keys, bins, None if target is None else target.astype(np.float32)),
             unseen=self._unseen(batch, bins, keys, whole.counts),
-            parts={"sums": sums, "squares": squares, "invalid": invalid, **screened, **outputs},
+            parts={**parts, **screened, **outputs},
+            examples=self._examples(batch, bins, keys),
         )
 
     def _segments(
@@ -100,6 +103,14 @@ class Encoder:
                 if outputs.outputs and self.segmentation.known is not None:
                     parts[key] = self.summarize_outputs(outputs[rows], own)
         return sketches, parts
+
+    def _examples(self, batch: Batch, bins: Bins, keys: Keys) -> tuple[Example, ...]:
+        if (ids := batch.id) is None:
+            return ()
+        embeddings = self.schema.features("embedding")
+        return merge_examples(
+            example for at in embeddings for example in sample_examples(at, bins[at], keys, ids)
+        )
 
     def _unseen(
         self, batch: Batch, bins: Bins, keys: Keys, counts: Ints

@@ -1,7 +1,8 @@
 """The classic recipe for the reconstruction error, as NannyML computes it: `encoding: standard`.
 
 A missing number becomes the reference's mean, and a missing category its mode. A category becomes
-its share of the reference, and every feature is standardised.
+its share of the reference, and every feature is standardised. The recipe has no place for an
+embedding, which is left out.
 """
 
 from dataclasses import dataclass
@@ -46,7 +47,7 @@ class Standardizer:
             :, None
         ]
         numbers[np.isnan(numbers)] = 0
-        points, categorical = np.empty(bins.shape), schema.select("categorical")
+        points, categorical = np.zeros(bins.shape), schema.select("categorical")
         points[schema.select("numeric")] = numbers.clip(-MAX_VALUE, MAX_VALUE)
         points[categorical] = look_up(self.categories, bins[categorical])
         return points

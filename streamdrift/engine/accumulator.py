@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from streamdrift.records.batch import Batch
 from streamdrift.records.categorical import CategoricalColumn
+from streamdrift.records.embedding import EmbeddingColumn
 from streamdrift.records.packing import narrowed, pack
 from streamdrift.records.reasons import count_first, count_kinds
 from streamdrift.records.unpacking import unpack_checked
@@ -23,7 +24,10 @@ from streamdrift.sketches import Summary
 
 
 class _Limit(NamedTuple):
-    """Rows wait until they exceed both. The fixed cost grows with the features, as a row does."""
+    """Rows wait until they exceed both. The fixed cost grows with the features, as a row does.
+
+    Embeddings are large beside their summary, so they wait only until they exceed the values.
+    """
 
     rows: int
     values: int
@@ -66,6 +70,7 @@ class WindowAccumulator:
     def add(self, batch: Batch, reference: Reference) -> None:
         batch, problems = reference.encoder.task.read(batch)
         count_first(self.problems, problems)
+        batch = reference.encoder.binning.screen(batch)
         time = batch.time
         self._extend(len(batch), None if time is None else (int(time.min()), int(time.max())))
         self.invalid += batch.count_invalid()
@@ -132,6 +137,11 @@ class WindowAccumulator:
             header["segmented"] = batch.segment is not None
             if batch.id is not None:
                 header["ids"] = batch.id.to_list()
+            for at, column in enumerate(batch.embeddings):
+                arrays[f"dimensions.{at}"], arrays[f"vectors.{at}"] = (
+                    column.dimensions,
+                    column.vectors,
+                )
             columns = {name: getattr(batch, key) for name, key in _STORED_COLUMNS.items()}
             arrays |= {name: column for name, column in columns.items() if column is not None}
         return pack(header, arrays)
@@ -150,7 +160,12 @@ class WindowAccumulator:
             joined = CategoricalColumn(texts, arrays.pop("codes", np.empty(0, np.uint8)))
             labels = [joined[at : at + rows] for at in range(0, len(joined), rows)]
             segment = labels.pop() if header["segmented"] else None
+            embeddings = tuple(
+                EmbeddingColumn(arrays.pop(f"dimensions.{at}"), arrays.pop(f"vectors.{at}"))
+                for at in range(sum(name.startswith("vectors.") for name in arrays))
+            )
             columns: dict[str, Any] = {_STORED_COLUMNS[name]: it for name, it in arrays.items()}
+            columns["embeddings"] = embeddings
             if "ids" in header:
                 columns["id"] = pl.Series(header["ids"], dtype=pl.String)
             accumulator.waiting = [Batch(categorical=tuple(labels), segment=segment, **columns)]
@@ -160,8 +175,10 @@ class WindowAccumulator:
         if not self.waiting:
             return
         rows = self.rows - (0 if self.summary is None else self.summary.rows)
-        features = len(self.waiting[0].numeric) + len(self.waiting[0].categorical)
-        if rows > over.rows and rows * features > over.values:
+        binning = reference.encoder.binning
+        width = sum(regions.width for regions in binning.regions)
+        are_many = rows > over.rows and rows * len(binning.schema) > over.values
+        if are_many or rows * width > over.values:
             summary = reference.summarize(Batch.concat(self.waiting))
             self.summary = summary if self.summary is None else self.summary + summary
             self.waiting = []

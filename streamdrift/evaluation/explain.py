@@ -80,7 +80,7 @@ class Explainer:
         source = self._context.monitor.input
         return [
             Finding(kind, [getattr(source, kind)], message, strength=float(strength))
-            for strength, kind, _, message, _ in found
+            for strength, kind, _, message, *_ in found
         ]
 
     def _explain_segments(
@@ -121,7 +121,7 @@ class Explainer:
         self, found: CandidateFinding, gaps: set[tuple[int, str | None]], summary: Summary
     ) -> Finding:
         """`gaps` holds each feature whose missing rate changed, with the segment where it did."""
-        strength, kind, features, message, segment = found
+        strength, kind, features, message, segment, examples = found
         confounded = (
             any({(at, segment), (at, None)} & gaps for at in features) and kind != "missing"
         )
@@ -133,7 +133,9 @@ class Explainer:
         elif kind in ("correlation", "nonlinear"):
             table = pair_table(self._context, summary.sample, *features)
         names = [self._context.encoder.schema.names[at] for at in features]
-        return Finding(kind, names, message, segment, confounded, table, float(strength))
+        return Finding(
+            kind, names, message, segment, confounded, table, float(strength), examples=[*examples]
+        )
 
 
 def in_segment(segment_by: str | None, segment: str | None, message: str) -> str:

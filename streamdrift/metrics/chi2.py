@@ -9,7 +9,7 @@ from streamdrift.metrics.base import Comparison, metric
 from streamdrift.metrics.histogram import Floats
 
 
-@metric("categorical")
+@metric("categorical", "embedding")
 def chi2(data: Comparison) -> Floats:
     n, m = data.reference.rows, data.window.rows
     size = n * m / (n + m)
@@ -20,7 +20,7 @@ def chi2(data: Comparison) -> Floats:
     return statistic
 
 
-@metric("categorical")
+@metric("categorical", "embedding")
 def degrees_of_freedom(data: Comparison) -> Floats:
     freedom: Floats = (data.reference.counts + data.window.counts > 0).sum(axis=-1) - 1.0
     return freedom

@@ -10,7 +10,7 @@ from streamdrift.metrics.base import Comparison, metric
 from streamdrift.metrics.histogram import Floats
 
 
-@metric("numeric", "categorical")
+@metric("numeric", "categorical", "embedding")
 def hellinger(data: Comparison) -> Floats:
     squared: Floats = ((np.sqrt(data.p) - np.sqrt(data.q)) ** 2).sum(axis=-1) / 2
     return np.sqrt(np.minimum(squared, 1))

@@ -12,7 +12,12 @@ from streamdrift.metrics.histogram import Floats
 _TWO_BITS = np.log(4)  # In nats. Dividing by it halves the sum, and turns it into bits.
 
 
-@metric("numeric", "categorical", gauge="The feature's Jensen-Shannon distance from the reference.")
+@metric(
+    "numeric",
+    "categorical",
+    "embedding",
+    gauge="The feature's Jensen-Shannon distance from the reference.",
+)
 def jensen_shannon(data: Comparison) -> Floats:
     middle = (data.p + data.q) / 2
     nats = scipy.special.rel_entr(data.p, middle) + scipy.special.rel_entr(data.q, middle)

@@ -9,7 +9,7 @@ from streamdrift.metrics.base import Comparison, metric
 from streamdrift.metrics.histogram import Floats
 
 
-@metric("categorical")
+@metric("categorical", "embedding")
 def l_infinity(data: Comparison) -> Floats:
     distance: Floats = np.abs(data.q - data.p).max(axis=-1)
     return distance

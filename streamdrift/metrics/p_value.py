@@ -15,9 +15,9 @@ from streamdrift.metrics.histogram import Floats
 from streamdrift.metrics.kolmogorov_smirnov import kolmogorov_smirnov
 
 
-@metric("numeric", "categorical")
+@metric("numeric", "categorical", "embedding")
 def p_value(data: Comparison) -> Floats:
-    if data.kind == "categorical":
+    if data.kind != "numeric":
         return np.asarray(scipy.special.chdtrc(np.maximum(data[degrees_of_freedom], 1), data[chi2]))
     n, m = data.reference.rows, data.window.rows
     root = np.sqrt(n * m / (n + m))[..., 0]

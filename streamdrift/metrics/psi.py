@@ -14,7 +14,7 @@ from streamdrift.metrics.histogram import Floats
 MIN_SHARE = 1e-4  # A bin that is empty on one side only would make the index infinite.
 
 
-@metric("numeric", "categorical", gauge="The feature's population stability index.")
+@metric("numeric", "categorical", "embedding", gauge="The feature's population stability index.")
 def psi(data: Comparison) -> Floats:
     p, q = np.maximum(data.p, MIN_SHARE), np.maximum(data.q, MIN_SHARE)
     index: Floats = ((q - p) * np.log(q / p)).sum(axis=-1)

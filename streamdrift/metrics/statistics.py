@@ -33,11 +33,11 @@ def median(data: Comparison) -> Floats:
     return value
 
 
-@metric("numeric", "categorical", gauge="The share of rows that lack the feature.")
+@metric("numeric", "categorical", "embedding", gauge="The share of rows that lack the feature.")
 def missing_rate(data: Comparison) -> Floats:
     return data.window.missing_rate
 
 
-@metric("numeric", "categorical")
+@metric("numeric", "categorical", "embedding")
 def invalid_rate(data: Comparison) -> Floats:
     return data.window.invalid_rate

@@ -9,7 +9,7 @@ from streamdrift.metrics.base import Comparison, metric
 from streamdrift.metrics.histogram import Floats
 
 
-@metric("numeric", "categorical")
+@metric("numeric", "categorical", "embedding")
 def total_variation(data: Comparison) -> Floats:
     distance: Floats = np.abs(data.q - data.p).sum(axis=-1) / 2
     return np.minimum(distance, 1)

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from streamdrift.records.categorical import CategoricalColumn
+from streamdrift.records.embedding import EmbeddingColumn
 from streamdrift.records.outputs import ROLES, UNREADABLE, Role
 
 Floats = NDArray[np.float64]
@@ -46,6 +47,8 @@ class Batch:
     predicted_class: CategoricalColumn | None = None
     true_class: CategoricalColumn | None = None
     """Classes as text. `Task.read` turns them into indexes: the prediction, and the label."""
+    embeddings: tuple[EmbeddingColumn, ...] = ()
+    """`Binning.screen` flags their invalid vectors, since only a reference knows their lengths."""
 
     def __len__(self) -> int:
         return int(self.numeric.shape[1])
@@ -90,9 +93,7 @@ class Batch:
             if like is None:
                 return None
             if isinstance(like, tuple):
-                return tuple(
-                    CategoricalColumn.concat(parts) for parts in zip(*columns, strict=True)
-                )
+                return tuple(type(parts[0]).concat(parts) for parts in zip(*columns, strict=True))
             if isinstance(like, CategoricalColumn):
                 return CategoricalColumn.concat(columns)
             if isinstance(like, pl.Series):

@@ -174,6 +174,8 @@ class Finding:
     """Its test as a multiple of the threshold. A broken limit has none."""
     severity: Severity | None = None
     """The severity that the window would have if nothing else had changed."""
+    examples: list[str] = field(default_factory=list)
+    """The `input.id` of a few rows in an embedding's region."""
 
 
 @dataclass(frozen=True)

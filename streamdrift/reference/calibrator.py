@@ -15,6 +15,7 @@ from streamdrift.records.batch import Batch, Floats, Ints
 from streamdrift.reference.overdispersion import WindowResiduals, allow_for_length
 from streamdrift.reference.periods import Periods
 from streamdrift.reference.population import PopulationFit, choose_rows
+from streamdrift.reference.regions import EmbeddingFit
 from streamdrift.shift import ShiftMeter
 from streamdrift.shift.domain_classifier import Rows
 from streamdrift.sketches.bins import Bins, count
@@ -50,6 +51,12 @@ class Calibrator:
     ) -> None:
         self._whole, self._sample, self._schema = whole, sample, encoder.schema
         self._segments = segments
+        self._embeddings = [
+            EmbeddingFit(regions, column, whole.bins[at])
+            for (at, regions), column in zip(
+                encoder.binning.embeddings.items(), batch.embeddings, strict=True
+            )
+        ]
         scales, cells = encoder.task.scales(source), encoder.task.place(source, batch)
         self._outputs = {key: _OutputCells(cells[key], each.size) for key, each in scales.items()}
 
@@ -62,7 +69,9 @@ class Calibrator:
         segments = tuple(segment and segment[0].independent() for segment in self._segments)
         outputs = {key: OutputBaseline(cells.rows()) for key, cells in self._outputs.items()}
         tables = PairTables.fit(grid, self._sample)
-        return Calibration(whole.independent(), segments, tables, 0.0).with_outputs(outputs)
+        embeddings = tuple(each.independent() for each in self._embeddings)
+        calibration = Calibration(whole.independent(), segments, tables, 0.0, embeddings=embeddings)
+        return calibration.with_outputs(outputs)
 
     def widen(
         self, calibration: Calibration, periods: Periods | None, limit: int
@@ -87,7 +96,11 @@ class Calibrator:
             windows = [self._whole.bins[:, periods[at]] for at in periods.at_random(limit)]
             tables = tables.allow_for(_sampled(bins)[:, :MAX_ROWS] for bins in windows)
             magnitude = self._magnitude(windows)
-        widened = Calibration(whole, tuple(segments), tables, magnitude)
+        embeddings = tuple(
+            fit.widen(baseline, chosen)
+            for fit, baseline in zip(self._embeddings, calibration.embeddings, strict=True)
+        )
+        widened = Calibration(whole, tuple(segments), tables, magnitude, embeddings=embeddings)
         return widened.with_outputs(outputs), residuals
 
     def lengthen(self, calibration: Calibration) -> Calibration:

@@ -6,18 +6,21 @@ from typing import Any
 from msgspec.structs import asdict, astuple
 
 from streamdrift.baseline import Baseline
+from streamdrift.baseline.embeddings import EmbeddingBaseline
 from streamdrift.baseline.outputs import OutputBaseline, runs
 from streamdrift.config.detection import Thresholds
 from streamdrift.detectors.base import Population
 from streamdrift.detectors.mean_tests import MeanTests
 from streamdrift.encoder import Encoder
 from streamdrift.encoder.binning import Binning
+from streamdrift.encoder.regions import Regions
 from streamdrift.encoder.rounding import SPILL_AT_LOAD, allow_for_rounding
 from streamdrift.records.conventions import Conventions
 from streamdrift.records.outputs import OutputKey
 from streamdrift.reference import codec, format
 from streamdrift.reference.settings import FitSettings
 from streamdrift.schema import FeatureSchema
+from streamdrift.sketches.regions import MAX_REGIONS
 from streamdrift.tasks.binary import BinaryTask
 
 Contents = tuple[FitSettings, Encoder, Baseline, list[str], Conventions | None]
@@ -81,6 +84,12 @@ def _check(encoder: Encoder, baseline: Baseline) -> None:
     agree = [
         len(binning.schema) > 0,
         len(binning.categorical) == len(binning.categories),
+        len(binning.embeddings) == len(binning.regions),
+        *(
+            _matches(*each)
+            for c in calibrations
+            for each in zip(binning.regions, c.embeddings, strict=True)
+        ),
         len(encoder.segments) == segments,
         baseline.totals["outcomes"].shape == encoder.task.outcomes_shape,
         *(_fits(encoder, baseline, *each) for c in calibrations for each in c.outputs.items()),
@@ -110,3 +119,10 @@ def _fits(encoder: Encoder, baseline: Baseline, key: OutputKey, output: OutputBa
     cells = encoder.task.count_cells({"outcomes": baseline.totals["outcomes"][None]}, key).shape[1]
     highest = output.highest
     return len(output.counts) == cells and (highest is None or len(highest) == len(runs(cells)[0]))
+
+
+def _matches(regions: Regions, baseline: EmbeddingBaseline) -> bool:
+    """Tell whether an embedding has regions and prototypes, and its arrays have one width."""
+    _, prototypes, coordinates = regions.prototypes.shape
+    is_filled = 0 < len(regions) <= MAX_REGIONS and prototypes > 0
+    return is_filled and regions.width + 1 == coordinates == baseline.sums.shape[1] - 1

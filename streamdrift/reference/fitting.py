@@ -25,6 +25,7 @@ from streamdrift.reference.overdispersion import WindowResiduals
 from streamdrift.reference.periods import Periods
 from streamdrift.reference.population import SAMPLES, PopulationFit, choose_rows
 from streamdrift.reference.reference import Reference
+from streamdrift.reference.regions import fit_regions
 from streamdrift.reference.settings import FitSettings
 from streamdrift.reference.surrogate import fit_surrogate
 from streamdrift.reference.traffic import fit_traffic
@@ -83,6 +84,7 @@ def fit(monitor: Monitor, batch: Batch) -> Reference:
     said = [
         *notes.on_invalid_outputs(problems),
         *notes.on_windows(windows),
+        *notes.on_embeddings(binning, placed),
         *notes.on_encoding(monitor, encoder, null),
         *notes.on_variation(monitor, whole.tests, null, residuals),
     ]
@@ -90,10 +92,12 @@ def fit(monitor: Monitor, batch: Batch) -> Reference:
 
 
 def _fit_bins(monitor: Monitor, schema: FeatureSchema, batch: Batch) -> tuple[Binning, BinnedRows]:
-    binning = Binning.fit(schema, batch)
-    narrow, floor = binning.place(batch), monitor.thresholds.effect_floor
+    fitted = list(map(fit_regions, monitor.input.embeddings, batch.embeddings))
+    binning = Binning.fit(schema, batch, [regions for regions, _ in fitted])
+    sets = [sets for _, sets in fitted]
+    narrow, floor = binning.place(batch, sets), monitor.thresholds.effect_floor
     binning = allow_for_rounding(binning, count(narrow.bins), narrow.sums, floor, SPILL_AT_FIT)
-    placed = binning.place(batch)
+    placed = binning.place(batch, sets)
     for feature, categories in binning.categorical.items():
         # NannyML's recipe takes the categories' shares as they are.
         if categories.pooled or monitor.reconstruction.encoding != "standard":
@@ -161,6 +165,7 @@ def _arrange(window: Windowing, batch: Batch) -> Batch:
     # value. A seeded shuffle follows, since runs of sorted rows would look clustered.
     extras: tuple[Any, ...] = (batch.score, batch.prediction, batch.label, batch.segment)
     extras += () if batch.probabilities is None else tuple(batch.probabilities)
+    extras += tuple(column.checksums() for column in batch.embeddings)
     frame = to_frame(batch.time, *batch.numeric, *batch.categorical, *extras)
     ordered = frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy()
     shuffled = np.random.default_rng(0).permutation(ordered)

@@ -9,6 +9,7 @@ from typing import Annotated
 
 from streamdrift.baseline import (
     baseline,
+    embeddings,
     outputs,
     pair_tables,
     seasons,
@@ -17,7 +18,7 @@ from streamdrift.baseline import (
     ztest,
 )
 from streamdrift.baseline import model as model_baseline
-from streamdrift.encoder import binning, copula, standard, surrogate
+from streamdrift.encoder import binning, copula, regions, standard, surrogate
 from streamdrift.records import conventions
 from streamdrift.reference import settings
 from streamdrift.reference.codec import Array, Record
@@ -58,6 +59,7 @@ class Settings(Record):
     positive: str | None = None
     classes: tuple[str, ...] = ()
     unit: str | None = None
+    embeddings: tuple[str, ...] = ()
 
 
 class Conventions(Record):
@@ -83,10 +85,28 @@ class Categories(Record):
     marginal: int
 
 
+class Sphere(Record):
+    model = regions.Sphere
+    mean: Annotated[Array, "f width"]
+    scale: Annotated[Array, "f width"]
+    height: float
+
+
+class Regions(Record):
+    model = regions.Regions
+    dimensions: int
+    sphere: Sphere
+    centres: Annotated[Array, "i _ coordinates"]
+    prototypes: Annotated[Array, "i 2 _ coordinates"]
+    edges: Annotated[Array, "f 6"]
+    norms: Annotated[Array, "f 2"]
+
+
 class Binning(Record):
     numbers: NumericBins
     categories: tuple[Categories, ...]
     deviations: Annotated[Array | None, "f numeric"] = None
+    regions: tuple[Regions, ...] = ()
 
 
 class Imputer(Record):
@@ -308,6 +328,16 @@ class PredictionBaseline(OutputBaseline):
     highest: Annotated[Array | None, "f _"]
 
 
+class EmbeddingBaseline(Record):
+    model = embeddings.EmbeddingBaseline
+    sums: Annotated[Array, "f 2 _"]
+    rows: float
+    eigenvalues: Annotated[Array, "f 2 _"]
+    between: Annotated[Array, "f 2"]
+    spread: Annotated[Array, "f 2"]
+    reach: Annotated[Array, "f 2"]
+
+
 class Calibration(Record):
     model = baseline.Calibration
     whole: NullModel
@@ -317,6 +347,7 @@ class Calibration(Record):
     score: OutputBaseline | None = None
     prediction: PredictionBaseline | None = None
     probabilities: tuple[OutputBaseline, ...] = ()
+    embeddings: tuple[EmbeddingBaseline, ...] = ()
 
 
 class OtherWindowSizes(Record):

@@ -10,7 +10,10 @@ from streamdrift.baseline.ztest import MIN_ROWS
 from streamdrift.config import Monitor
 from streamdrift.detectors.mean_tests import MeanTests
 from streamdrift.encoder import Encoder
+from streamdrift.encoder.binning import BinnedRows, Binning
+from streamdrift.encoder.regions import FAULTS_PART
 from streamdrift.records.batch import Flags, Floats
+from streamdrift.records.embedding import describe_faults
 from streamdrift.records.reasons import leading
 from streamdrift.reference.overdispersion import WindowResiduals
 from streamdrift.reference.periods import ENOUGH_WINDOWS, MIN_WINDOWS, Periods
@@ -42,6 +45,16 @@ def on_windows(windows: Periods | None) -> Iterator[str]:
             f"The reference is too short to show well how windows vary: {ENOUGH_WINDOWS} or more "
             "are best. Fit on a longer period, or use shorter windows."
         )
+
+
+def on_embeddings(binning: Binning, placed: BinnedRows) -> Iterator[str]:
+    for slot, (feature, regions) in enumerate(binning.embeddings.items()):
+        name, faults = binning.schema.names[feature], placed.embeddings[FAULTS_PART][slot]
+        note = f"{name} is an embedding of {regions.dimensions:,} dimensions."
+        if faults.any():
+            invalid = describe_faults(faults / len(placed.keys), regions.dimensions)
+            note += f" Some rows' vectors are invalid: {invalid}."
+        yield note
 
 
 def on_encoding(monitor: Monitor, encoder: Encoder, null: NullModel) -> Iterator[str]:

@@ -19,6 +19,7 @@ class FitSettings:
     positive: str | None = None
     classes: tuple[str, ...] = ()
     unit: str | None = None
+    embeddings: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, monitor: Monitor) -> Self:
@@ -34,6 +35,7 @@ class FitSettings:
             source.positive,
             source.class_names,
             source.unit,
+            source.embeddings,
         )
 
     def check(self, monitor: Monitor) -> None:

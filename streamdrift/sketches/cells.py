@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from streamdrift.records.batch import Floats, Ints
 from streamdrift.schema import FeatureSchema
 from streamdrift.sketches.bins import FEW_ROWS, MISSING, Bins, Singles, midranks, present_shares
+from streamdrift.sketches.regions import FIRST_REGION
 
 Value = TypeVar("Value", bound=np.generic)
 
@@ -18,11 +19,12 @@ def coarsen(counts: Ints, schema: FeatureSchema, cells: int) -> Bins:
 
     Numbers are cut at the reference's quantiles. The commonest categories get a cell each, and the
     rest share the last. Odd values are missing ones and categories that the reference lacks.
+    An embedding's regions are cut like numbers, and the rows outside them are odd.
     """
-    numeric, categorical = schema.select("numeric"), schema.select("categorical")
+    categorical = schema.select("categorical")
     table = np.full(counts.shape, cells, np.uint8)
-    quantiles = midranks(present_shares(counts[numeric]))
-    table[numeric, :MISSING] = np.minimum(quantiles * cells, cells - 1)
+    table[:, :MISSING] = np.minimum(midranks(present_shares(counts)) * cells, cells - 1)
+    table[schema.select("embedding"), :FIRST_REGION] = cells
     present = counts[categorical, :MISSING]
     rank = np.argsort(-present, axis=1, kind="stable").argsort(axis=1)
     table[categorical, :MISSING] = np.where(present, np.minimum(rank, cells - 1), cells)

@@ -157,9 +157,16 @@ def sample_unseen(feature: int, keys: Keys, values: CategoricalColumn) -> list[U
 
 def merge_unseen(values: Iterable[UnseenValue]) -> tuple[UnseenValue, ...]:
     """Keep those of smallest key for each feature."""
+    return smallest_keys(values, _MAX_UNSEEN)
+
+
+def smallest_keys(
+    values: Iterable[tuple[int, int, str]], limit: int
+) -> tuple[tuple[int, int, str], ...]:
+    """Keep the first few of each group, given each value's group, key and text."""
     ordered = sorted(set(values))
     return tuple(
         value
         for at, value in enumerate(ordered)
-        if at < _MAX_UNSEEN or ordered[at - _MAX_UNSEEN][0] != value[0]
+        if at < limit or ordered[at - limit][0] != value[0]
     )

@@ -12,6 +12,7 @@ from streamdrift.records.outputs import COUNTS_SHAPE
 from streamdrift.records.packing import narrowed, pack
 from streamdrift.records.unpacking import DAMAGE, unpack_checked
 from streamdrift.sketches.bins import BINS
+from streamdrift.sketches.examples import Example, merge_examples
 from streamdrift.sketches.numbers import NUMERIC_BINS
 from streamdrift.sketches.sample import RowSample, UnseenValue, merge_unseen
 from streamdrift.sketches.segments import SegmentKey, by_segment
@@ -39,6 +40,7 @@ class Summary:
     """`Encoder.summarize` and the task say what each holds."""
     outputs: Mapping[SegmentKey, Parts] = field(default_factory=dict)
     """Each segment's parts of the model's outputs."""
+    examples: tuple[Example, ...] = ()
 
     @property
     def rows(self) -> int:
@@ -92,6 +94,7 @@ class Summary:
             unseen=merge_unseen(value for term in terms for value in term.unseen),
             parts=add_parts(term.parts for term in terms),
             outputs={key: add_parts(each) for key, each in outputs.items()},
+            examples=merge_examples(each for term in terms for each in term.examples),
         )
 
     def to_bytes(self) -> bytes:
@@ -117,7 +120,7 @@ class Summary:
             arrays |= {f"{at}.{name}": each for name, each in zip(_MOMENTS, moments, strict=True)}
         for at, key in enumerate(self.segments):
             arrays |= {f"{at}/{name}": each for name, each in self.outputs.get(key, {}).items()}
-        return pack([self.reference, list(self.segments), self.unseen], arrays)
+        return pack([self.reference, list(self.segments), self.unseen, *self.examples], arrays)
 
     @classmethod
     def from_bytes(cls, data: bytes | memoryview) -> Self:
@@ -129,7 +132,7 @@ class Summary:
 
     @classmethod
     def _from_arrays(cls, header: Any, arrays: dict[str, NDArray[Any]]) -> Self:
-        reference, segments, unseen = header
+        reference, segments, unseen, *examples = header
         # `filled` has one bit for each bin, and each bit becomes a 64-bit count. Check the shapes
         # before unpacking, so that a damaged summary cannot exhaust memory.
         sketches, features, width = arrays["filled"].shape
@@ -164,6 +167,7 @@ class Summary:
             sample=RowSample(keys, weights, bins, target, buckets),
             unseen=tuple(map(tuple, unseen)),
             parts=arrays | {"sums": sums},
+            examples=tuple(map(tuple, examples)),
             outputs=outputs,
         )
 

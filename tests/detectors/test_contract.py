@@ -38,6 +38,7 @@ TARGETS = {
     "location": Target(lambda c, rng: {"d": c["d"] + 0.4}, "d"),
     "spread": Target(lambda c, rng: {"d": c["d"] * 1.4}, "d"),
     "share": Target(lambda c, rng: {"d": np.where(c["e"] > 1.5, 0.3, c["d"])}, "d"),
+    "embedding_mean": Target(lambda c, rng: {"vector": c["vector"] + 0.1}, "vector"),
     "missing": Target(lambda c, rng: {"d": np.where(c["e"] > 1, np.nan, c["d"])}, "d"),
     "correlation": Target(lambda c, rng: {"a": -c["a"]}, "a"),
     "sampled_correlations": Target(lambda c, rng: {"d": 0.6 * c["e"] + 0.8 * c["d"]}, "d"),
@@ -58,7 +59,8 @@ def calm(seed, rows=ROWS):
     table[:3] = 0.9 * rng.standard_normal(rows) + 0.19**0.5 * table[:3]
     columns = dict(zip(FEATURES, table, strict=True))
     columns["kind"] = rng.choice(["x", "y", "z"], rows)
-    return columns | {"score": expit(table[0]), "time": rng.integers(0, 10**9, rows)}
+    columns |= {"score": expit(table[0]), "time": rng.integers(0, 10**9, rows)}
+    return columns | {"vector": rng.standard_normal((rows, 16))}
 
 
 def with_gaps(seed, rows=ROWS):
@@ -71,10 +73,13 @@ def with_a_constant(seed, rows=ROWS):
 
 
 @cache
-def fitted(rule, draw):
+def fitted(rule, draw, has_embedding):
+    columns = draw(0, 40 * ROWS)
+    if not has_embedding:
+        del columns["vector"]
     # With room for only three pairs' products, the other pairs are tested on the sample.
     with patch.object(fitting, "MAX_PAIRS", 3):
-        watch = Watch(draw(0, 40 * ROWS), ROWS, thresholds={"rule": rule})
+        watch = Watch(columns, ROWS, thresholds={"rule": rule})
     reference = watch.reference
     return watch, build_suites(watch.monitor, reference.encoder, reference.baseline)[0]
 
@@ -84,7 +89,7 @@ class Subject:
 
     def __init__(self, name, draw=calm):
         self.name = name
-        self.watch, self._suite = fitted(DETECTORS[name].rules[0], draw)
+        self.watch, self._suite = fitted(DETECTORS[name].rules[0], draw, name == "embedding_mean")
 
     def strengths(self, summaries):
         """Return a row for each window and a column for each test."""
