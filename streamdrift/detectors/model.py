@@ -6,7 +6,7 @@ fault fails several, so a population gets one finding on its outputs and one on 
 """
 
 from collections.abc import Iterator
-from enum import Enum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,15 +31,23 @@ _CRITICAL_MISFIT = 0.5  # Half of the target's variance no longer comes from the
 _GONE = 0.25  # The least rise in a missing rate. Records that are bad now and then stay below it.
 _CONSTANT = 1e-12  # A variance this much smaller than the usual one is rounding error.
 
+# The change in an output that is no finding: in its deviations, or as a share of its variance.
+_CALM = 0.1
+_RETRAINED = 0.25  # A model whose scores correlate by 0.9 with the old ones has a misfit of 0.2.
+_SHIFTED = 0.5  # The surrogate's own error is at most half of its scale, wherever the rows go.
 
-class Tolerance(Enum):
-    """A change in an output that is no finding: in deviations, or as a share of its variance."""
 
-    CALM = 0.1
-    NEW_SEGMENT = 0.25
-    """A retrained model whose scores correlate by 0.9 with the old ones has a misfit of 0.2."""
-    DRIFTING = 0.5
-    """The surrogate is less exact where the reference has few rows."""
+class Circumstances(NamedTuple):
+    """What may change a population's outputs without any fault in the model."""
+
+    shift: float | None
+    """The magnitude of the features' drift. None while they are calm."""
+    new: bool
+    """It has rows of a segment that the reference lacks, which another model may have scored."""
+
+    @property
+    def tolerance(self) -> float:
+        return min((_RETRAINED if self.new else _CALM) + (self.shift or 0), _SHIFTED)
 
 
 class ModelTests:
@@ -64,14 +72,14 @@ class ModelTests:
         return band.centre if (band := self._bands.get("target")) else None
 
     def run(
-        self, outcome: Outcome, parts: Parts, tolerance: Tolerance, *, is_new: bool = False
+        self, outcome: Outcome, parts: Parts, given: Circumstances
     ) -> tuple[float, list[Finding]]:
         """Return the strongest test's strength, and the findings."""
         known = statistics_of(outcome, parts)
         outputs = [
-            *(self._stuck(parts) if is_new and "bias" in known else ()),
-            *self._given_features(known, parts, tolerance),
-            *self._prediction(known, tolerance),
+            *(self._stuck(parts) if given.new and "bias" in known else ()),
+            *self._given_features(known, parts, given),
+            *self._prediction(known, given),
         ]
         labelled = int(parts["outputs"][ROLES.index("label"), :ABSENT].sum())
         shortfalls = self.performance.check(outcome, labelled)
@@ -100,11 +108,11 @@ class ModelTests:
             yield self._output_finding(self._role, self._role, "is stuck", strength, "critical")
 
     def _given_features(
-        self, known: Statistics, parts: Parts, tolerance: Tolerance
+        self, known: Statistics, parts: Parts, given: Circumstances
     ) -> Iterator[Finding]:
         if not getattr(self._source, self._role) or not {"bias", "misfit"} <= known.keys():
             return
-        floor = tolerance.value
+        floor = given.tolerance
         bias = max(self._rise(known, "bias", floor, MAX_RESIDUAL, sign) for sign in (1, -1))
         misfit = self._rise(known, "misfit", floor, MAX_RESIDUAL**2)
         how, critical = "", False
@@ -123,16 +131,16 @@ class ModelTests:
         strength = max(bias, misfit)
         yield self._output_finding(GIVEN_FEATURES, self._role, what, strength, _severity(critical))
 
-    def _prediction(self, known: Statistics, tolerance: Tolerance) -> Iterator[Finding]:
+    def _prediction(self, known: Statistics, given: Circumstances) -> Iterator[Finding]:
         """Test a classifier's prediction, which is expected to move when the features do."""
-        if tolerance is Tolerance.DRIFTING or self._role != "score" or not self._source.prediction:
+        if given.shift is not None or self._role != "score" or not self._source.prediction:
             return
         for name, signs, what in (
             ("estimated.accuracy", [-1], "agrees less with the score: estimated accuracy"),
             ("prediction", [1, -1], "has moved while the features have not: positive in"),
         ):
             if name in known and (band := self._bands.get(name)):
-                floor = tolerance.value * np.sqrt(band.centre * (1 - band.centre))
+                floor = given.tolerance * np.sqrt(band.centre * (1 - band.centre))
                 strength = max(self._rise(known, name, floor, 1, sign) for sign in signs)
                 what = f"{what} {percent_change(band.centre, known[name].value)}"
                 yield self._output_finding("prediction", "prediction", what, strength, "warning")

@@ -63,9 +63,10 @@ class Surrogate:
         factors = self.factors.astype(np.float64)
         return on_grid(factors[:, 0] @ factors[:, 1].transpose(0, 2, 1), INDEX_GRID)
 
-    def interaction(self, pair: int, first: Bins, second: Bins) -> Singles:
-        table: Singles = self.tables[pair]
-        return table.take(first.astype(np.intp) * BINS + second)
+    def cells(self, bins: Bins) -> tuple[Ints, Bins]:
+        """Return two arrays with a row for each pair. Their sum is each row's place in `tables`."""
+        first, second = bins[self.pairs.T]
+        return (first + BINS * np.arange(len(first))[:, None]) * BINS, second
 
     def index(self, bins: Bins) -> Singles:
         """Take a row of bins for each of `features`."""
@@ -93,8 +94,8 @@ class Surrogate:
         index = np.zeros(bins.shape[1], np.float32)
         if len(bins):
             index += look_up(effects, bins).sum(axis=0)
-        for pair, (first, second) in enumerate(self.pairs):
-            index += self.interaction(pair, bins[first], bins[second])
+        if len(self.pairs):
+            index += self.tables.take(np.add(*self.cells(bins))).sum(axis=0)
         return index
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from streamdrift.baseline.model import Bands, stack
 from streamdrift.detectors.base import Context
-from streamdrift.detectors.model import KINDS, PERFORMANCE, ModelTests, Tolerance
+from streamdrift.detectors.model import KINDS, PERFORMANCE, Circumstances, ModelTests
 from streamdrift.detectors.suite import model_rate
 from streamdrift.evaluation.explain import MAX_FINDINGS, in_segment
 from streamdrift.records.measures import Assessment, Finding, Segment
@@ -54,12 +54,12 @@ class ModelEvaluator:
             return assessment
         tested = summary.discounted()
         has_new = any(isinstance(key, str) for key in summary.outputs)
-        tolerance = _tolerance(features_drift, has_new)
-        strength, whole = self._whole.run(outcome, tested.parts, tolerance)
+        shift = assessment.shift.magnitude if features_drift else None
+        strength, whole = self._whole.run(outcome, tested.parts, Circumstances(shift, has_new))
         segments, own = dict(assessment.segments), []
         for key, name, measured in self._measure_segments(summary, blind):
             segments[name], strongest, found = self._judge_segment(
-                key, segments[name], tested, measured, blind, features_drift
+                key, segments[name], tested, measured, blind, shift
             )
             strength = max(strength, strongest)
             own += [replace(each, segment=name) for each in found]
@@ -89,7 +89,7 @@ class ModelEvaluator:
         summary: Summary,
         outcome: Outcome,
         blind: Collection[Role],
-        features_drift: bool,
+        shift: float | None,
     ) -> tuple[Segment, float, list[Finding]]:
         """Return a segment with its outputs, its strongest test of the model, and its findings."""
         parts, tests = summary.outputs[key], self._segments[judged_as(key)]
@@ -98,8 +98,9 @@ class ModelEvaluator:
             task, source = self._context.encoder.task, self._context.monitor.input
             (rest,) = task.measure(source, stack([parts]), [{*blind, *missing}])
             outcome = outcome._replace(performance=rest.performance, target=rest.target)
-        tolerance = _tolerance(features_drift, segment.new)
-        strength, found = tests.run(outcome, parts, tolerance, is_new=segment.new)
+        # A segment whose own features drift may have moved far more than the whole has.
+        given = Circumstances(1.0 if segment.status == "drift" else shift, segment.new)
+        strength, found = tests.run(outcome, parts, given)
         if gone := [each for role, each in missing.items() if role not in blind]:
             found = gone[:1] + [each for each in found if each.kind == PERFORMANCE]
         strength = max([strength, *(each.strength or 0 for each in found)])
@@ -150,9 +151,3 @@ class ModelEvaluator:
 def _subject(finding: Finding) -> bool:
     """Tell findings on performance from those on the outputs, of which one is enough."""
     return finding.kind == PERFORMANCE
-
-
-def _tolerance(features_drift: bool, new: bool) -> Tolerance:
-    if features_drift:
-        return Tolerance.DRIFTING
-    return Tolerance.NEW_SEGMENT if new else Tolerance.CALM

@@ -22,7 +22,7 @@ from streamdrift.sketches.bins import BINS, MISSING, Bins, count
 from streamdrift.sketches.cells import coarsen, look_up, one_hot
 
 # Bounds on the model, which keep its fit under a second and its cost for each row small.
-_MAX_ROWS = 12_000
+_MAX_ROWS = 10_000
 _MAX_FEATURES = 64
 _MAX_COLUMNS = 640  # Of all the features' own bases.
 _KNOTS = 17
@@ -63,8 +63,11 @@ def fit_surrogate(
     counts, known = count(bins), np.isfinite(target)
     design = _Design(schema, counts, sums, bins.take(rows, axis=1), target[rows])
     inside = within_reference(schema, counts if known.all() else count(bins[:, known]))
-    fitted = [design.fit(link) for link in _links(target[rows])]
-    best = min(fitted, key=lambda each: each[0])[1]
+    models = [design.start(link) for link in _links(target[rows]) if link.response.std()]
+    model = min(models, key=lambda each: design.error(design.tabulate(each)))
+    for _ in range(_PAIR_ROUNDS - 1):
+        design.add_pairs(model)
+    best = design.tabulate(model)
     return replace(best, inside=inside[best.features])
 
 
@@ -97,29 +100,30 @@ class _Design:
 
         def basis(feature: int, knots: int, categories: int) -> Floats:
             if schema.kinds[feature] == "numeric":
-                return _splines(counts[feature], sums[schema.slot(feature)], knots)
-            rank = np.argsort(-counts[feature], kind="stable").argsort()
-            return np.eye(categories)[np.minimum(rank, categories - 1)]
+                columns = _splines(counts[feature], sums[schema.slot(feature)], knots)
+            else:
+                rank = np.argsort(-counts[feature], kind="stable").argsort()
+                columns = np.eye(categories)[np.minimum(rank, categories - 1)]
+            return columns.compress(counts[feature] @ np.abs(columns) > 0, axis=1)
 
         sizes = np.clip(room - 2, 2, _KNOTS), np.clip(2 * room, 3, _CATEGORIES)
-        own = {at: basis(at, *sizes) for at in self._candidates}
-        self._own = {at: each[:, counts[at] @ np.abs(each) > 0] for at, each in own.items()}
+        self._own = {at: basis(at, *sizes) for at in self._candidates}
         self._paired = {at: basis(at, _PAIR_KNOTS, _PAIR_KNOTS + 2) for at in self._candidates}
 
-    def fit(self, link: _Link) -> tuple[float, Surrogate]:
-        """Return the surrogate on one scale, and its mean squared error."""
+    def start(self, link: _Link) -> "_Regression":
+        """Fit the features' own terms and a first round of pairs, enough to judge a scale by."""
         model = _Regression(link)
         model.add({(at,): self._columns((at,)) for at in self._candidates})
-        tried: set[Term] = set()
-        for _ in range(_PAIR_ROUNDS):
-            pairs = [pair for pair in self._interactions(model) if pair not in tried]
-            if not pairs:
-                break
-            tried.update(pairs[:_PAIRS_A_ROUND])
+        self.add_pairs(model)
+        return model
+
+    def add_pairs(self, model: "_Regression") -> None:
+        if pairs := [pair for pair in self._interactions(model) if pair not in model.terms]:
             model.add({pair: self._columns(pair) for pair in pairs[:_PAIRS_A_ROUND]})
-        surrogate = self._tabulate(model.select(), model.mean, link)
-        index = surrogate.index(self._bins[surrogate.features])
-        return float(np.mean((self._target - surrogate.implied(index)) ** 2)), surrogate
+
+    def error(self, surrogate: Surrogate) -> float:
+        implied = surrogate.implied(surrogate.index(self._bins[surrogate.features]))
+        return float(np.mean((self._target - implied) ** 2))
 
     def _columns(self, term: Term) -> Floats:
         bases = self._own if len(term) == 1 else self._paired
@@ -139,8 +143,9 @@ class _Design:
         order = np.argsort(-chi2[first, second], kind="stable")
         return [(self._candidates[first[at]], self._candidates[second[at]]) for at in order]
 
-    def _tabulate(self, weights: dict[Term, Floats], mean: float, link: _Link) -> Surrogate:
-        """Fold the weights into tables, whose index spans the rows' own twice over."""
+    def tabulate(self, model: "_Regression") -> Surrogate:
+        """Fold the terms worth keeping into tables, whose index spans the rows' own twice over."""
+        weights, mean, link = model.select(), model.mean, model.link
         features = sorted({at for term in weights for at in term})
         pairs, side = [term for term in weights if len(term) == 2], _PAIR_KNOTS + 2
         effects, factors = np.zeros((len(features), BINS)), np.zeros((len(pairs), 2, BINS, side))
@@ -148,11 +153,14 @@ class _Design:
             if (at,) in weights:
                 effects[row] = self._own[at] @ weights[at,]
         for factor, (first, second) in zip(factors, pairs, strict=True):
-            factor[0] = self._paired[first] @ weights[first, second].reshape(side, side)
-            factor[1] = self._paired[second]
-        index = np.zeros(len(self._target))
-        for term, each in weights.items():
-            index += each @ self._columns(term) if term else 0
+            width = self._paired[second].shape[1]
+            factor[0, :, :width] = self._paired[first] @ weights[first, second].reshape(-1, width)
+            factor[1, :, :width] = self._paired[second]
+        index = look_up(effects, self._bins[features]).sum(axis=0) if features else np.zeros(1)
+        for factor, pair in zip(factors, pairs, strict=True):
+            index += np.vecdot(
+                *(each[self._bins[at]] for each, at in zip(factor, pair, strict=True))
+            )
         step = 4 * max(np.abs(index).max(), 1e-9 * link.response.std()) / STEPS
         factors[:, 0] /= step
         surrogate = Surrogate(
@@ -186,12 +194,13 @@ class _Regression:
     """Weighted ridge regression on groups of columns. The empty term is the intercept."""
 
     def __init__(self, link: _Link) -> None:
+        self.link = link
         self.mean = float(np.average(link.response, weights=link.weights))
         self._root = np.sqrt(link.weights / link.weights.mean())
         self._response = (link.response - self.mean) * self._root
         self.total = float(self._response @ self._response)
         self._columns = _LINE * self._root[None]
-        self._terms: list[Term] = [()]
+        self.terms: list[Term] = [()]
         self._owners = np.zeros(1, np.int64)
         self._gram = self._columns @ self._columns.T + 1
 
@@ -201,8 +210,8 @@ class _Regression:
         across, own = self._columns @ added.T, added @ added.T + np.eye(len(added))
         self._gram = np.block([[self._gram, across], [across.T, own]])
         self._columns = np.vstack([self._columns, added])
-        owners = len(self._terms) + np.arange(len(terms)).repeat(list(map(len, terms.values())))
-        self._owners, self._terms = np.r_[self._owners, owners], [*self._terms, *terms]
+        owners = len(self.terms) + np.arange(len(terms)).repeat(list(map(len, terms.values())))
+        self._owners, self.terms = np.r_[self._owners, owners], [*self.terms, *terms]
 
     def residual(self) -> Floats:
         weights = np.linalg.solve(self._gram, self._columns @ self._response)
@@ -226,7 +235,7 @@ class _Regression:
             weights, owners = weights[kept] - pull @ weights[own], owners[kept]
             inverse = inverse[np.ix_(kept, kept)] - pull @ inverse[np.ix_(own, kept)]
         weights[0] *= _LINE
-        return {self._terms[term]: weights[owners == term] for term in np.unique(owners)}
+        return {self.terms[term]: weights[owners == term] for term in np.unique(owners)}
 
 
 def _chance(freedom: int) -> float:

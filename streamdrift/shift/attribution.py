@@ -19,7 +19,7 @@ from streamdrift.sketches.cells import look_up
 
 # The sample's rows times the features, which takes about 0.2 ms a window. Even the fewest rows keep
 # the sampling error of a part to a few percent of it.
-_VALUES = 12_288
+_VALUES = 8_192
 _MIN_ROWS, _MAX_ROWS = 512, 2_048
 
 
@@ -39,33 +39,33 @@ class EffectAttribution:
         rng, bins = np.random.default_rng(0), sample[features].take(range(rows), 1, mode="wrap")
         untied = look_up(self._order.argsort(axis=1), bins) + rng.random(bins.shape)
         self._ranks = untied.argsort(axis=1).argsort(axis=1) + rows * np.arange(len(bins))[:, None]
-        self._before = self._move(counts)
-        self._effects = look_up(surrogate.effects, self._before)
-        self._index = surrogate.index(self._before)
+        before = self._move(counts)
+        self._effects, self._index = look_up(surrogate.effects, before), surrogate.index(before)
         self._implied = surrogate.implied(self._index)[None]
 
         turns = rng.random(bins.shape).argsort(axis=0)
-        self._turn = turns.argsort(axis=0)
-        self._in_turn, self._by_feature = (t * rows + np.arange(rows) for t in (turns, self._turn))
+        turn = turns.argsort(axis=0)
+        self._in_turn, self._by_feature = (t * rows + np.arange(rows) for t in (turns, turn))
+        first, second = surrogate.cells(before)
+        self._leads = np.less(*turn[surrogate.pairs.T])
+        self._start = surrogate.tables.take(first + second)
+        self._waiting = np.where(self._leads, second, first)
+        self._members = np.eye(len(features), dtype=np.float32)[:, surrogate.pairs.T.ravel()]
 
     def split(self, counts: Ints) -> Floats:
         """Return each feature's part, given the histograms of a window that has rows."""
         surrogate, parts = self._surrogate, np.zeros(len(counts))
         if not len(surrogate.features):
             return parts
-        before, after = self._before, self._move(counts)
+        after = self._move(counts)
         changes = look_up(surrogate.effects, after) - self._effects
-        for pair, (first, second) in enumerate(surrogate.pairs):
-            leads = self._turn[first] < self._turn[second]
-            start, end = (surrogate.interaction(pair, x[first], x[second]) for x in (before, after))
-            between = surrogate.interaction(
-                pair,
-                np.where(leads, after[first], before[first]),
-                np.where(leads, before[second], after[second]),
-            )
-            own = np.where(leads, between - start, end - between)
-            changes[first] += own
-            changes[second] += end - start - own
+        if len(surrogate.pairs):
+            # Whichever of a pair moves first takes the table to `between`, and the other to `end`.
+            first, second = surrogate.cells(after)
+            end = surrogate.tables.take(first + second)
+            between = surrogate.tables.take(self._waiting + np.where(self._leads, first, second))
+            own = np.where(self._leads, between - self._start, end - between)
+            changes += self._members @ np.vstack([own, end - self._start - own])
         path = surrogate.implied(self._index + changes.take(self._in_turn).cumsum(axis=0))
         gains = np.diff(path, axis=0, prepend=self._implied)
         parts[surrogate.features] = gains.take(self._by_feature).mean(axis=1)
