@@ -16,6 +16,8 @@ class Limit(Section):
 
     metric: str
     feature: str | None = None
+    class_name: str | None = None
+    """For a multiclass model's shares. Without one, the limit holds for every class."""
     above: float | None = None
     below: float | None = None
     beyond: float | None = Field(None, ge=0)

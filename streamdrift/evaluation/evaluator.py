@@ -56,7 +56,8 @@ class WindowEvaluator:
         """`baseline` replaces the reference's own. It must have been learned with its encoder."""
         reference.check(monitor)
         encoder, baseline = reference.encoder, baseline or reference.baseline
-        self._hash, self._limits = reference.hash, Limits(monitor)
+        classes = list(encoder.task.measure_reference(baseline.totals).classes)
+        self._hash, self._limits = reference.hash, Limits(monitor, classes)
         self._whole, self._segments = build_suites(monitor, encoder, baseline)
         self._context = self._whole.context
         self._usual = encoder.task.measure_reference(baseline.totals)

@@ -1,6 +1,5 @@
 """Results as a flat table, a row for each window: for frames, CSV and Parquet."""
 
-from dataclasses import fields
 from io import BytesIO
 from operator import attrgetter
 from pathlib import Path
@@ -14,11 +13,11 @@ from streamdrift.errors import ConfigError
 from streamdrift.metrics import FEATURE_METRICS
 from streamdrift.records.batch import Floats
 from streamdrift.records.events import Result
-from streamdrift.records.measures import SHIFT_MEASURES, Feature, Metrics
+from streamdrift.records.measures import SHIFT_MEASURES, Feature
 from streamdrift.schema import FeatureSchema
+from streamdrift.tasks.base import metrics_of
 from streamdrift.writing import write_file
 
-_METRICS = [each.name for each in fields(Metrics)]
 _BASES = ("estimated", "realized", "margin")
 _TIME = pl.Datetime("us", "UTC")
 
@@ -38,9 +37,6 @@ _WINDOW_COLUMNS: dict[str, Any] = {
     "reconstruction_alert": pl.Boolean,
     **dict.fromkeys(SHIFT_MEASURES, pl.Float64),
     "extrapolated": pl.Boolean,
-    **{f"{how}_{name}": pl.Float64 for how in _BASES for name in _METRICS},
-    "mean_score": pl.Float64,
-    "findings": pl.String,
 }
 
 # A spreadsheet takes a cell that begins so for a formula.
@@ -70,6 +66,9 @@ class Table:
             for name, each in measures.items()
             for measure in ("alert", *each)
         ]
+        self._metrics = [each.name for each in metrics_of(source.task)]
+        self._output = "prediction" if source.task == "regression" else "score"
+        self._classes: list[dict[str, float | None]] = []
         self._windows: list[tuple[object, ...]] = []
         self._features: list[Floats] = []
 
@@ -83,10 +82,17 @@ class Table:
                 *(error.value, error.lower, error.upper, error.alert),
                 *(getattr(result.shift, name) for name in SHIFT_MEASURES),
                 result.shift.extrapolated,
-                *(getattr(each, name, None) for each in metrics for name in _METRICS),
-                result.score and result.score.mean,
+                *(getattr(each, name, None) for each in metrics for name in self._metrics),
+                getattr(getattr(result, self._output), "mean", None),
                 " | ".join(finding.message for finding in result.findings) or None,
             )
+        )
+        self._classes.append(
+            {
+                f"classes.{name}.{basis}": share
+                for name, shares in result.classes.items()
+                for basis, share in vars(shares).items()
+            }
         )
         values = [
             value
@@ -96,7 +102,13 @@ class Table:
         self._features.append(np.array(values, np.float64))
 
     def frame(self) -> pl.DataFrame:
-        windows = pl.DataFrame(self._windows, _WINDOW_COLUMNS, orient="row")
+        numbers = [f"{how}_{name}" for how in _BASES for name in self._metrics]
+        columns = dict.fromkeys([*numbers, f"mean_{self._output}"], pl.Float64)
+        schema = {**_WINDOW_COLUMNS, **columns, "findings": pl.String}
+        windows = pl.DataFrame(self._windows, schema, orient="row")
+        if any(self._classes):
+            shares = dict.fromkeys(self._classes[0], pl.Float64)
+            windows = windows.hstack(pl.DataFrame(self._classes, shares))
         values = np.array(self._features).reshape(-1, len(self._feature_columns))
         features = pl.DataFrame(values, self._feature_columns, orient="row", nan_to_null=True)
         return windows.hstack(features.with_columns(pl.selectors.ends_with(".alert") > 0))

@@ -54,7 +54,11 @@ def test_a_kept_limit_changes_nothing():
 @pytest.mark.parametrize("metric", METRICS)
 def test_a_measure_that_is_null_breaks_no_limit(metric):
     blank = Assessment(status="ok", features={"income": Feature(), "region": Feature()})
-    assert limits({"metric": metric, "beyond": 0}, label="y").apply(blank) == blank
+    source = {"task": "multiclass" if metric.endswith("_share") else "binary"}
+    if metric.endswith(("mae", "rmse")):
+        source = {"task": "regression", "score": None}
+    limit = {"metric": metric, "beyond": 0}
+    assert limits(limit, label="y", prediction="d", **source).apply(blank) == blank
 
 
 def test_a_window_too_small_to_judge_breaks_no_limit():
