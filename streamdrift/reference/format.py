@@ -186,6 +186,7 @@ class AdditiveModel(Record):
 
 class LossModel(Record):
     model = loss_model.LossModel
+    tails: Annotated[Array, "f numeric 2 6"]
     absolute: AdditiveModel
     squared: AdditiveModel
 
