@@ -15,12 +15,12 @@ from streamdrift.config.input import Input
 from streamdrift.decoding.errors import Unreadable, quote
 from streamdrift.decoding.paths import ABSENT, look_up, top_keys
 from streamdrift.decoding.payloads import (
+    EVERYTHING,
     REQUEST_KEYS,
     RESPONSE_KEYS,
     RESPONSE_PREFIX,
     Columns,
     Payload,
-    Wanted,
     common_length,
     find_payloads,
     read_side_by_side,
@@ -47,9 +47,9 @@ def join_batches(batches: Sequence[ColumnBatch], keys: Iterable[str]) -> dict[st
     """Put batches end to end, with None where one lacks a key."""
     tables = [batch.columns for batch in batches]
     blanks = [[None] * batch.size for batch in batches]
-    present, absent = set().union(*tables), reduce(iadd, blanks, [])
+    present, absent = set().union(*tables), [None] * sum(map(len, blanks))
     return {
-        key: reduce(iadd, map(dict.get, tables, repeat(key), blanks), [])  # type: ignore[arg-type]
+        key: reduce(iadd, map(dict.get, tables, repeat(key), blanks), [])
         if key in present
         else absent
         for key in keys
@@ -75,13 +75,12 @@ class BatchReader:
             name for name, items in self._items.items() if max(items.values())
         }
         names = self._keys | self._vectors | set(REQUEST_KEYS if self._bare_items else ())
-        self._wanted = Wanted(frozenset(names | {n.removeprefix(RESPONSE_PREFIX) for n in names}))
+        self._wanted = names | {name.removeprefix(RESPONSE_PREFIX) for name in names}
         self._feature_keys = top_keys(input.features)
         self._numeric_keys = top_keys(input.numeric)
         # A field that a path such as `applicant.income` steps into is an object, and no column.
-        self._column_keys = self._keys - top_keys(p for p in input.paths if "." in p) | {
-            *input.paths
-        }
+        objects = top_keys(path for path in input.paths if "." in path) - set(input.paths)
+        self._column_keys = self._keys - objects
         self._tensor_paths = TensorPaths(input)
         self._watches_responses = (input.rows or "").rpartition(".")[2] in RESPONSE_KEYS
 
@@ -164,7 +163,7 @@ class BatchReader:
         """Raise if a request has columns that are not the monitor's, and say which it has."""
         if not any(payload.is_certain for payload in payloads):
             return
-        inputs, outputs = read_side_by_side(payloads, Wanted())
+        inputs, outputs = read_side_by_side(payloads, EVERYTHING)
         found = ", ".join(map(quote, [*inputs, *outputs][:_SHOWN_NAMES])) or "no columns"
         raise Unreadable(
             f"the batch has none of the monitor's features, such as {quote(self._features[0])}. "

@@ -38,6 +38,7 @@ IS_DELETED = ("true", True).__contains__
 
 # The attribute by which a structured CloudEvent is known.
 CLOUD_EVENT = "specversion"
+_MARKERS = frozenset(("schema", "op", DELETED, CLOUD_EVENT))
 
 
 def bare_row_features(input: Input) -> list[str]:
@@ -88,6 +89,8 @@ def _open_cloud_event(document: Any) -> tuple[Any, Row]:
 
 def open_event(document: Any, rows: str | None) -> tuple[Any, Row]:
     """Strip all envelopes, but no CloudEvent from which the path `rows` starts."""
+    if type(document) is dict and _MARKERS.isdisjoint(document):
+        return document, {}
     content, around = open_envelopes(document)
     if not isinstance(content, dict) or CLOUD_EVENT not in content:
         return content, around
@@ -135,9 +138,11 @@ class Unwrapper:
             holders = {key: value for key, value in content.items() if self._holds_rows(value)}
         else:
             holders = {"": content}
-        nodes = list(holders.values())
-        is_plain = any(map(self._batches.is_one_row, nodes))
-        if not is_plain and (batch := self._batch(content, row, nodes)) is not None:
+        nodes = [*holders.values()]
+        if len(nodes) == 1 and nodes[0] is not content and self._is_plain(nodes[0], content):
+            return self._each(nodes[0], row)
+        has_row = len(nodes) > 1 and any(map(self._batches.is_one_row, nodes))
+        if not has_row and (batch := self._batch(content, row, nodes)) is not None:
             return batch
         if len(nodes) > 1 and not self._has_features(around):
             candidates = " and ".join(map(quote, islice(holders, 2)))
@@ -151,6 +156,15 @@ class Unwrapper:
         if self._keys.isdisjoint(row):
             raise Unreadable(self._why_no_row(content))
         return [row]
+
+    def _is_plain(self, holder: Any, content: Row) -> bool:
+        """Tell whether a holder is a row, or an array of rows with no response beside it."""
+        if type(holder) is not list:
+            return self._batches.is_one_row(holder)
+        for value in content.values():
+            if value is not holder and type(value) in (list, dict):
+                return False
+        return bool(holder) and self._batches.is_one_row(holder[0])
 
     def _batch(self, content: Row, row: Row, holders: list[Any]) -> Found | None:
         """Return an event's batch, or nothing if it rightly has no rows. None if it is no batch."""
@@ -181,9 +195,12 @@ class Unwrapper:
     def _each(self, content: Any, around: Row) -> Found:
         inherited = {key: value for key, value in around.items() if key in self._keys}
         items = content if isinstance(content, list) and not self._is_vector(content) else [content]
-        self._check_limits(len(items), inherited)
-        if len(items) > 1 and self._are_rows(items):
-            return list(map(inherited.__or__, items)) if inherited else items
+        if len(items) == 1 and (row := self._row(items[0], inherited)) is not None:
+            return [row]
+        if len(items) > 1:
+            self._check_limits(len(items), inherited)
+            if self._are_rows(items):
+                return list(map(inherited.__or__, items)) if inherited else items
         found = [self._row(item, inherited) for item in items]
         rows: Found = [row for row in found if row is not None]
         if len(rows) == len(items):
@@ -238,7 +255,9 @@ class Unwrapper:
         return isinstance(node, dict) and not self._feature_keys.isdisjoint(node)
 
     def _holds_rows(self, node: Any) -> bool:
-        return any(map(self._has_features, node if isinstance(node, list) else [node]))
+        if isinstance(node, dict):
+            return not self._feature_keys.isdisjoint(node)
+        return isinstance(node, list) and any(map(self._has_features, node))
 
     def _why_no_row(self, item: Any) -> str:
         if not isinstance(item, dict):

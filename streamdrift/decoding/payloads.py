@@ -5,8 +5,7 @@ Core's `ndarray` and `tensor`, and MLflow's data frames. `find_payloads` recogni
 structure, and each is then read into columns. docs/model-servers.md shows them all.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterator, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -28,14 +27,14 @@ _TENSOR_KEYS = frozenset(("shape", "datatype", "data"))
 _REQUESTED_OUTPUT_KEYS = frozenset(("name", "parameters"))
 
 
-@dataclass(frozen=True, slots=True)
-class Wanted:
-    """The names of the columns to read, or None for all. The others are not even checked."""
+class _Everything:
+    def __contains__(self, name: object) -> bool:
+        return True
 
-    names: frozenset[str] | None = None
 
-    def __contains__(self, name: str) -> bool:
-        return self.names is None or name in self.names
+Wanted = Container[str]
+"""The names of the columns to read. The others are not even checked."""
+EVERYTHING: Wanted = _Everything()
 
 
 class Payload(NamedTuple):
@@ -169,7 +168,7 @@ def _read_seldon(name: str, data: dict[str, Any], wanted: Wanted) -> Columns:
         return _read_array(name, rows, wanted)
     if type(names) is list and rows and type(rows[0]) is not list:
         rows = [rows] if len(names) > 1 else [[value] for value in rows]
-    whole = {} if wanted.names is None else _read_array(name, rows, wanted)
+    whole = {} if wanted is EVERYTHING else _read_array(name, rows, wanted)
     return whole | _named_columns(names, rows, wanted)
 
 

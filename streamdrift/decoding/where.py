@@ -57,4 +57,5 @@ class RowFilter:
 
     def _allows(self, path: str, column: Column) -> Flags:
         found = read_categories(column)[0]
-        return np.array([text in self._allowed[path] for text in found.texts], bool)[found.codes]
+        allowed: Flags = np.array([text in self._allowed[path] for text in found.texts], bool)
+        return allowed.take(found.codes)

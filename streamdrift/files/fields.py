@@ -11,7 +11,7 @@ from streamdrift.decoding.columnar import ColumnBatch
 from streamdrift.decoding.envelopes import Unwrapper, open_envelopes
 from streamdrift.decoding.errors import Unreadable, quote
 from streamdrift.decoding.paths import ABSENT, look_up
-from streamdrift.decoding.payloads import Wanted, find_payloads, read_side_by_side
+from streamdrift.decoding.payloads import EVERYTHING, find_payloads, read_side_by_side
 from streamdrift.errors import InputError
 from streamdrift.files.documents import MessageChunk
 from streamdrift.files.names import no_column
@@ -81,7 +81,7 @@ class RequiredFields:
         """Note the columns of the payloads in an event that gave no row. Tell if it has any."""
         try:
             payloads = list(find_payloads(event)) if isinstance(event, dict) else []
-            inputs, outputs = read_side_by_side(payloads, Wanted())
+            inputs, outputs = read_side_by_side(payloads, EVERYTHING)
         except Unreadable:
             return True
         self._names.update(dict.fromkeys(inputs))

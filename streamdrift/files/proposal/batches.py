@@ -13,10 +13,10 @@ from typing import Any
 from streamdrift.decoding.envelopes import open_event
 from streamdrift.decoding.errors import Unreadable
 from streamdrift.decoding.payloads import (
+    EVERYTHING,
     RESPONSE_KEYS,
     Columns,
     Payload,
-    Wanted,
     find_payloads,
     read_side_by_side,
 )
@@ -124,7 +124,7 @@ def _read(content: Row, around: Row, rows_path: str | None) -> _Batch | None:
     """Read all of an event's columns, if it has a payload or an object of arrays."""
     found = list(find_payloads(content))
     payloads = [each for each in found if each.is_under(rows_path)]
-    inputs, outputs = read_side_by_side(payloads, Wanted())
+    inputs, outputs = read_side_by_side(payloads, EVERYTHING)
     taken = [each.path for each in found]
     if not found and rows_path is None:
         holders = {key: value for key, value in content.items() if type(value) is dict}
