@@ -16,7 +16,7 @@ def rng():
 def schema(features):
     """The last feature is categorical."""
     names = tuple(f"x{at}" for at in range(features))
-    return FeatureSchema({"numeric": names[:-1], "categorical": names[-1:]})
+    return FeatureSchema({"numeric": names[:-1], "categorical": names[-1:], "embedding": ()})
 
 
 def labels(rng, concept):
