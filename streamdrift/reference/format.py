@@ -186,7 +186,6 @@ class AdditiveModel(Record):
 
 class LossModel(Record):
     model = loss_model.LossModel
-    tails: Annotated[Array, "f numeric 2 6"]
     absolute: AdditiveModel
     squared: AdditiveModel
 

@@ -90,7 +90,7 @@ class RegressionTask(Task):
         loss = None
         if label is not None and not np.isnan(errors := prediction - label).all():
             placed = Scale("prediction", cells).place(prediction)
-            loss = LossModel.fit(schema, batch.numeric, bins, normal, placed, errors)
+            loss = LossModel.fit(bins, normal, schema, placed, errors)
         return replace(task, cells=cells, loss=loss)
 
     def describe(self, source: Input) -> str | None:
@@ -130,8 +130,7 @@ class RegressionTask(Task):
         if batch.prediction is not None:
             kept[0] = batch.prediction
             if self.loss is not None:
-                cells = self._scale.place(batch.prediction)
-                kept[1:] = self.loss.expected(batch.numeric, bins, cells)
+                kept[1:] = self.loss.expected(bins, self._scale.place(batch.prediction))
         return kept
 
     def count(self, kept: Floats, label: Floats) -> Floats:
