@@ -148,13 +148,13 @@ def theirs(task, numeric, reference, streams):
     return json.loads(output.splitlines()[-1])
 
 
-def compare(run_peer=theirs):
+def compare():
     """Return two tables: the estimates' mean distance from the realized, and the CPU seconds."""
     training, reference, streams = periods(flights(), np.random.default_rng(0))
     nearness, seconds = [], []
     for model, (task, numeric, estimator) in MODELS.items():
         fitted, *served = serve(task, numeric, estimator, training, [reference, *streams.values()])
-        own, peer = (run(task, numeric, fitted, served) for run in (ours, run_peer))
+        own, peer = (run(task, numeric, fitted, served) for run in (ours, theirs))
         for at, name in enumerate(streams):
             for metric, truth in realized(task, served[at]).items():
                 estimates = [each["estimates"][at][metric] for each in (own, *peer.values())]
@@ -168,11 +168,16 @@ def compare(run_peer=theirs):
     return nearness, seconds
 
 
-NEARNESS = [
-    *("Model", "Stream", "Metric", "streamdrift"),
-    *("NannyML", "NannyML, best setting", "The reference's value"),
-]
-SECONDS = [
-    *("Model", "Backtest", "NannyML's estimates", "with its drift methods"),
-    *("Fit", "NannyML's fit of the estimator"),
-]
+def main():
+    nearness, seconds = compare()
+    tables = {
+        "Model | Stream | Metric | streamdrift | NannyML | Its best | No estimate": nearness,
+        "Model | Backtest | NannyML's estimates | With drift | Fit | Its estimator's fit": seconds,
+    }
+    for columns, rows in tables.items():
+        print(f"\n| {columns} |\n|---{'|--:' * columns.count('|')}|")
+        print("\n".join(f"| {' | '.join(row)} |" for row in rows), flush=True)
+
+
+if __name__ == "__main__":
+    main()
