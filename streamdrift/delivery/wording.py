@@ -23,11 +23,14 @@ def details(alert: Alert) -> list[str]:
         form.format(value)
         for form, value in (
             ("magnitude {:.2f}", alert.shift.magnitude),
+            ("usually up to {:.2f}", alert.shift.usual_magnitude or None),
             ("absolute effect on the target {:.3f}", alert.shift.absolute_effect),
             ("directional effect {:+.3f}", alert.shift.directional_effect),
         )
         if value is not None
     ]
+    if alert.shift.message and alert.state == "firing":
+        lines.append(alert.shift.message)
     if measures and alert.state == "firing":
         lines.append(f"Shift: {', '.join(measures)}.")
     return list(map(printable, lines))

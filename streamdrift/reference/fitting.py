@@ -86,6 +86,7 @@ def fit(monitor: Monitor, batch: Batch) -> Reference:
         *notes.on_windows(windows),
         *notes.on_embeddings(binning, placed),
         *notes.on_encoding(monitor, encoder, null),
+        *notes.on_model(encoder, baseline),
         *notes.on_variation(monitor, whole.tests, null, residuals),
     ]
     return Reference(FitSettings.of(monitor), encoder, baseline, said)

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamdrift.baseline.baseline import NullModel
+from streamdrift.baseline.baseline import Baseline, NullModel
 from streamdrift.baseline.seasons import PATTERNS
 from streamdrift.baseline.ztest import MIN_ROWS
 from streamdrift.config import Monitor
 from streamdrift.detectors.mean_tests import MeanTests
+from streamdrift.detectors.performance import PerformanceTest
 from streamdrift.encoder import Encoder
 from streamdrift.encoder.binning import BinnedRows, Binning
 from streamdrift.encoder.regions import FAULTS_PART
@@ -84,6 +85,29 @@ def on_encoding(monitor: Monitor, encoder: Encoder, null: NullModel) -> Iterator
         names = encoder.segmentation.categories.names
         judged = listing(names) if names else "none, since each has too few rows"
         yield f"Segments of {source.segment_by} judged apart: {judged}. Other values are pooled."
+
+
+def on_model(encoder: Encoder, baseline: Baseline) -> Iterator[str]:
+    surrogate, target, task = encoder.surrogate, baseline.sample_target, encoder.task
+    if surrogate is None or target is None or baseline.model is None:
+        return
+    known = np.isfinite(target)
+    implied = surrogate.implied(surrogate.index(baseline.sample[surrogate.features]))
+    if known.any() and (variance := target[known].var(dtype=np.float64)):
+        explained = max(1 - np.var(target[known] - implied[known]) / variance, 0)
+        unused = [n for at, n in enumerate(encoder.schema.names) if at not in surrogate.features]
+        yield f"The features explain {explained:.0%} of the variance of the expected target." + (
+            f" It does not depend on {listing(unused)}." if unused else ""
+        )
+    bands = baseline.model.whole
+    if band := bands.by_name.get("error.target"):
+        margin = PerformanceTest(bands, 1).margins(
+            task.measure_reference(baseline.totals), band.rows
+        )
+        within = task.format_effect(margin[0] or 0)[1:]
+        yield f"In 95 windows of 100, the labels' mean is within {within} of the expected target."
+    else:
+        yield "With no labels in the reference, or too few, the estimates get no margin of error."
 
 
 def on_variation(

@@ -18,8 +18,8 @@ _MAX_LINES = 100
 _GROUPED_LINES = 40
 _MAX_INCIDENTS = 10
 
-_HEADINGS = ("Window", "Rows", "Verdict", "Error", "Shift", "Effect", "Moved")
-_RIGHT_ALIGNED = {"Rows", "Error", "Shift", "Effect"}
+_HEADINGS = ("Window", "Rows", "Verdict", "Error", "Shift", "Usual", "Effect", "Moved")
+_RIGHT_ALIGNED = {"Rows", "Error", "Shift", "Usual", "Effect"}
 _VERDICTS: dict[Status, str] = {"ok": "ok", "drift": "drift", "insufficient_data": "too few"}
 
 
@@ -29,7 +29,7 @@ class _Row:
     rows: int
     status: Status
     seriousness: Seriousness
-    measures: tuple[str, str, str, str]
+    measures: tuple[str, ...]
 
 
 class TerminalReport:
@@ -45,11 +45,12 @@ class TerminalReport:
         error, shift = result.reconstruction_error, result.shift
         if result.status == "insufficient_data":
             error, shift = ReconstructionError(), Shift()
-        names = moved_features(result.findings)
+        names, effect = moved_features(result.findings), shift.directional_effect
         measures = (
             "" if error.value is None else f"{error.value:.3f}{'*' if error.alert else ' '}",
             "" if shift.magnitude is None else f"{shift.magnitude:.1%}",
-            "" if shift.directional_effect is None else self._effect(shift.directional_effect),
+            f"{shift.usual_magnitude:.1%}" if shift.usual_magnitude else "",
+            "" if effect is None else "?" * shift.extrapolated + self._effect(effect),
             printable(", ".join(names[:3]) + f" +{len(names) - 3}" * (len(names) > 3)),
         )
         name = wording.name(result.window).removeprefix("window ")
@@ -73,6 +74,8 @@ class TerminalReport:
             drifted = any(row.status == "drift" for row in group)
             yield style(self._cut("  ".join(cells)), fg="red" if drifted else None)
         notes = ["* Reconstruction error outside its band."] * any("*" in each[3] for each in body)
+        if any(each[6].startswith("?") for each in body):
+            notes.append("? Too many rows lie outside the reference to trust the effect.")
         if size > 1:
             notes.append(f"A line covers {size:,} windows and shows the worst. --all lists each.")
         yield from (style(note, dim=True) for note in notes)
@@ -86,6 +89,8 @@ class TerminalReport:
             yield from (style(line, bold=True) for line in self.wrap(title))
             for message in [each.message for each in fired.findings] or [fired.summary]:
                 yield from self.wrap(message, "  - ")
+            if fired.shift.message:
+                yield from self.wrap(fired.shift.message, "  ")
             if later := incident.escalated:
                 what = later.findings[0].message if later.findings else later.summary
                 yield from self.wrap(f"critical from {wording.name(later.window)}: {what}", "  - ")

@@ -13,14 +13,17 @@ HOSTILE = "<!channel> *x* \x1b[2J\nRESOLVED =SUM(A1) & \u202e"
 
 def test_the_terminal_shows_each_alert_once_in_words(kafka, monitor, monitor_file):
     findings = [Finding("location", [name], f"{name} rose") for name in ("income", "age")]
-    shift = Shift(magnitude=0.381, directional_effect=-0.069)
+    shift = Shift(
+        magnitude=0.381, directional_effect=-0.069, usual_magnitude=0.1, message="It fell."
+    )
     alert = alert_of(monitor, 1, summary="Drift: income rose.", findings=findings, shift=shift)
     publish(kafka, monitor, alert, alert)
     assert streamdrift("alerts", monitor_file, "--no-follow").stdout.splitlines() == [
         f"FIRING {monitor.name}: drift (warning), 1970-01-01 00:00 to 00:01 UTC",
         "  Drift: income rose.",
         "  Also: age rose.",
-        "  Shift: magnitude 0.38, directional effect -0.069.",
+        "  It fell.",
+        "  Shift: magnitude 0.38, usually up to 0.10, directional effect -0.069.",
     ]
 
 
