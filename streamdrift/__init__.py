@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from streamdrift.api.backtest import Backtest
-    from streamdrift.api.following import follow_alerts, follow_results
+    from streamdrift.api.following import follow_alerts, follow_performance, follow_results
     from streamdrift.api.inspecting import status
     from streamdrift.api.monitors import FittedMonitor, fit, load
     from streamdrift.errors import ConfigError, InputError, StreamdriftError
-    from streamdrift.records.events import Alert, Result
+    from streamdrift.records.events import Alert, PerformanceResult, Result
     from streamdrift.replay.faults import Fault
     from streamdrift.worker import App
     from streamdrift.worker.inspection import StatusReport
@@ -31,11 +31,13 @@ __all__ = [
     "Fault",
     "FittedMonitor",
     "InputError",
+    "PerformanceResult",
     "Result",
     "StatusReport",
     "StreamdriftError",
     "fit",
     "follow_alerts",
+    "follow_performance",
     "follow_results",
     "load",
     "status",
@@ -43,11 +45,11 @@ __all__ = [
 
 _HOMES = {
     "api.backtest": ("Backtest",),
-    "api.following": ("follow_alerts", "follow_results"),
+    "api.following": ("follow_alerts", "follow_performance", "follow_results"),
     "api.inspecting": ("status",),
     "api.monitors": ("FittedMonitor", "fit", "load"),
     "errors": ("ConfigError", "InputError", "StreamdriftError"),
-    "records.events": ("Alert", "Result"),
+    "records.events": ("Alert", "PerformanceResult", "Result"),
     "replay.faults": ("Fault",),
     "worker": ("App",),
     "worker.inspection": ("StatusReport",),

@@ -51,6 +51,11 @@ class Backtest:
         self.drifted = run.summary.drifted
         """Whether drift raised an alert, or flagged more windows than false alarms explain."""
         self.accounting = run.replay.accounting
+        joined = run.replay.labels
+        self.performance = joined.results if joined else []
+        """With late labels, what a worker would publish for each window that has some."""
+        self.labels = joined.counts if joined else None
+        """What became of the late labels, if there were any."""
         self.trial = run.trial
         """What came of the fault, if one was injected."""
         self._summary, self._notes = run.summary, run.notes()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from streamdrift.config import load_monitor
 from streamdrift.kafka import following
-from streamdrift.records.events import Alert, Result
+from streamdrift.records.events import Alert, PerformanceResult, Result
 
 
 def follow_alerts(
@@ -24,3 +24,10 @@ def follow_results(
     """Yield a monitor's results in the same way. One replaces an earlier one of the same `id`."""
     monitor = load_monitor(monitor_file)
     return following.follow_results(monitor, start=start, stop_at_end=stop_at_end)
+
+
+def follow_performance(
+    monitor_file: str | Path, *, start: following.Start = "earliest", stop_at_end: bool = False
+) -> Iterator[PerformanceResult]:
+    """Yield each window's performance by late labels, and again whenever labels revise it."""
+    return following.follow(load_monitor(monitor_file), PerformanceResult, start, stop_at_end)

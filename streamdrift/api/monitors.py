@@ -19,6 +19,7 @@ from streamdrift.reference import Reference
 from streamdrift.reference.replacing import check_replaceable
 from streamdrift.replay import RowSource, TimeRange, fit_reference
 from streamdrift.replay.faults import Fault
+from streamdrift.replay.labels import expecting_labels
 from streamdrift.replay.overrides import override
 from streamdrift.replay.run import BacktestRun
 from streamdrift.report import wording
@@ -49,6 +50,7 @@ class FittedMonitor:
         self,
         data: Data = None,
         *,
+        labels: Data = None,
         start: date | str | None = None,
         stop: date | str | None = None,
         every: str | timedelta | None = None,
@@ -60,16 +62,18 @@ class FittedMonitor:
         """Judge each window of the data, as `streamdrift replay` does.
 
         `every` or `rows` tries another window. `thresholds` and `alerts` try other values for
-        the keys of those blocks of the monitor file.
+        the keys of those blocks of the monitor file. `labels` are joined to the rows by id.
         """
         changes: dict[str, object] = {"window.every": duration_text(every), "window.rows": rows}
         for section, block in (("thresholds", thresholds), ("alerts", alerts)):
             changes |= {f"{section}.{key}": value for key, value in (block or {}).items()}
-        source = _source(override(self.settings, changes), data, start, stop)
+        source = _source(override(self.settings, changes), data, labels, start, stop)
         run = BacktestRun(source, self.reference, fault)
         from_pandas = type(data).__module__.startswith("pandas")
         with threadpool_limits(1):  # The matrices are small, so more BLAS threads would only spin.
-            return Backtest(run, self.reference, [*self.files, *_paths(data)], from_pandas)
+            return Backtest(
+                run, self.reference, [*self.files, *_paths([data, labels])], from_pandas
+            )
 
     def save(self, path: str | Path | None = None) -> Path:
         """Write the reference, by default where the monitor file says it is. Return its path.
@@ -107,6 +111,7 @@ def fit(
     data: Data = None,
     monitor_file: str | Path | None = None,
     *,
+    labels: Data = None,
     start: date | str | None = None,
     stop: date | str | None = None,
     name: str | None = None,
@@ -121,6 +126,7 @@ def fit(
     classes: Iterable[Any] | None = None,
     unit: str | None = None,
     segment_by: str | None = None,
+    id: str | None = None,
     where: Mapping[str, object] | None = None,
     every: str | timedelta | None = None,
     rows: int | None = None,
@@ -132,7 +138,7 @@ def fit(
 
     Without `numeric` and `categorical`, or without `every` and `rows`, they are chosen as
     `streamdrift init` would. `settings` holds any other keys, in the shape of a monitor file.
-    Nothing is written until `save`.
+    `labels` are joined to the rows by id. Nothing is written until `save`.
     """
     if data is None and monitor_file is None and not settings:
         raise ConfigError("Give `fit` some data: a frame, a path or a list of paths.")
@@ -151,6 +157,7 @@ def fit(
             "classes": _names(classes),
             "unit": unit,
             "segment_by": segment_by,
+            "id": id,
             "where": where if where is None else dict(where),
         },
         "window": {"every": duration_text(every), "rows": rows},
@@ -169,11 +176,14 @@ def fit(
         monitor, notes = load_monitor(monitor_file), []
         check_replaceable(monitor.reference_path)
 
-    reference, _, reasons = fit_reference(_source(monitor, data, start, stop))
+    source = _source(monitor, data, labels, start, stop)
+    reference, _, reasons, joined = fit_reference(source)
+    if joined is not None:
+        notes.append(str(joined))
     if reasons:
         notes.append(f"Left out {wording.count(len(reasons), 'record')}. The first: {reasons[0]}")
-    files = [*_paths(monitor_file), *_paths(data)]
-    return FittedMonitor(monitor, reference, [*notes, *reference.notes], files)
+    files = _paths([monitor_file, data, labels])
+    return FittedMonitor(source.monitor, reference, [*notes, *reference.notes], files)
 
 
 def load(monitor_file: str | Path) -> FittedMonitor:
@@ -196,7 +206,8 @@ def _paths(data: Data) -> list[Path]:
 
 
 def _source(
-    monitor: Monitor, data: Data, start: date | str | None, stop: date | str | None
+    monitor: Monitor, data: Data, labels: Data, start: date | str | None, stop: date | str | None
 ) -> RowSource:
     time_range = TimeRange(*(None if each is None else parse_time(each) for each in (start, stop)))
-    return RowSource(monitor, _paths(data) or data, time_range)
+    monitor = expecting_labels(monitor, labels)
+    return RowSource(monitor, _paths(data) or data, time_range, labels=_paths(labels) or labels)

@@ -9,7 +9,11 @@ from streamdrift.cli.terminal import progress_bar, say, say_reasons
 @click.command("fit")
 @source_options
 def command(
-    monitor_file: Path, data: tuple[Path, ...], start: int | None, stop: int | None
+    monitor_file: Path,
+    data: tuple[Path, ...],
+    start: int | None,
+    stop: int | None,
+    labels: tuple[Path, ...],
 ) -> None:
     """Learn what normal data looks like.
 
@@ -20,12 +24,15 @@ def command(
     from streamdrift.records.reasons import Reasons
     from streamdrift.reference.replacing import check_replaceable, is_reference, previous_path
     from streamdrift.replay import RowSource, TimeRange, fit_reference
+    from streamdrift.replay.labels import expecting_labels
 
-    monitor = load_monitor(monitor_file)
+    monitor = expecting_labels(load_monitor(monitor_file), labels or None)
     check_replaceable(monitor.reference_path)
     with progress_bar("Fitting") as on_progress:
-        source = RowSource(monitor, data or None, TimeRange(start, stop), on_progress)
-        reference, rows, reasons = fit_reference(source)
+        source = RowSource(
+            monitor, data or None, TimeRange(start, stop), on_progress, labels=labels or None
+        )
+        reference, rows, reasons, joined = fit_reference(source)
     reference.save(monitor.reference_path)
     say(f"Fitted {monitor.reference_path} on {rows:,} rows.")
     if is_reference(previous := previous_path(monitor.reference_path)):
@@ -33,5 +40,8 @@ def command(
     if reasons:
         say(f"Left out {len(reasons):,} unusable records:")
         say_reasons(Reasons(reasons).counts)
+    if joined is not None:
+        say(str(joined))
+        say_reasons(joined.reasons.counts)
     for note in reference.notes:
         say(f"- {note}")

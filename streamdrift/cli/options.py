@@ -38,10 +38,16 @@ class Time(click.ParamType):
             )
 
 
+def labels_option(text: str) -> Callable[[Command], Command]:
+    path = click.Path(path_type=Path)
+    return click.option("--labels", type=path, metavar="FILE", multiple=True, help=text)
+
+
 def source_options(command: Command) -> Command:
-    """Add MONITOR, DATA, --from and --to, as `monitor_file`, `data`, `start` and `stop`."""
+    """Add the parameters `monitor_file`, `data`, `start` (--from), `stop` (--to) and `labels`."""
     path = click.Path(path_type=Path)
     for decorate in (
+        labels_option("Join these late labels to the rows by id."),
         click.option("--to", "stop", type=Time(), help="Use rows before this event time."),
         click.option(
             "--from",

@@ -67,6 +67,7 @@ def command(
     data: tuple[Path, ...],
     start: int | None,
     stop: int | None,
+    labels: tuple[Path, ...],
     as_json: bool,
     whole: bool,
     report: Path | None,
@@ -83,14 +84,15 @@ def command(
     from streamdrift.records.events import Result, to_json
     from streamdrift.reference import Reference
     from streamdrift.replay import RowSource, TimeRange
+    from streamdrift.replay.labels import expecting_labels
     from streamdrift.replay.run import BacktestRun
     from streamdrift.report.outputs import Outputs
     from streamdrift.report.terminal import TerminalReport
 
     fault = _fault(what_if)
-    monitor = _override(load_monitor(monitor_file), what_if)
+    monitor = _override(expecting_labels(load_monitor(monitor_file), labels or None), what_if)
     reference = Reference.load(monitor.reference_path)
-    inputs = [monitor_file, monitor.reference_path, *data]
+    inputs = [monitor_file, monitor.reference_path, *data, *labels]
     outputs = Outputs(monitor, reference, report, exports, inputs)
     terminal = sys.stderr if as_json else sys.stdout
     printer = TerminalReport(
@@ -100,7 +102,9 @@ def command(
     )
 
     with progress_bar("Replaying") as on_progress:
-        source = RowSource(monitor, data or None, TimeRange(start, stop), on_progress)
+        source = RowSource(
+            monitor, data or None, TimeRange(start, stop), on_progress, labels=labels or None
+        )
         run = BacktestRun(source, reference, fault)
         for event in run:
             outputs.add(event)
@@ -123,6 +127,8 @@ def command(
     )
     say(notes.accounting)
     say_reasons(run.replay.reasons)
+    if run.replay.labels is not None:
+        say_reasons(run.replay.labels.counts.reasons.counts)
     for path in written:
         say(f"Wrote {path}.")
     if fail_on_drift and summary.drifted:

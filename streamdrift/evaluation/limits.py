@@ -82,8 +82,10 @@ class Limits:
     """A monitor's limits. One that could never apply is refused when this is made."""
 
     def __init__(self, monitor: Monitor, classes: Sequence[str] = ()) -> None:
-        limits = monitor.thresholds.limits
-        self._checks = [list(_checks(limit, monitor.input, classes)) for limit in limits]
+        limits, source = monitor.thresholds.limits, monitor.input
+        if monitor.labels is not None:  # Late labels serve a limit as a label inside rows does.
+            source = source.model_copy(update={"label": monitor.labels.field(source)})
+        self._checks = [list(_checks(limit, source, classes)) for limit in limits]
 
     def apply(self, assessment: Assessment) -> Assessment:
         """Add a finding for each broken limit. Any of them makes the window's status drift."""

@@ -12,14 +12,19 @@ from streamdrift.config.monitor import TopicRole
 from streamdrift.errors import ConfigError
 from streamdrift.kafka.clients import TIMEOUT, Cluster, log
 from streamdrift.kafka.reader import TopicReader
-from streamdrift.records.events import Alert, Result, from_json
+from streamdrift.records.events import Alert, PerformanceResult, Result, from_json
 
-Record = TypeVar("Record", Alert, Result)
+Record = TypeVar("Record", Alert, Result, PerformanceResult)
 Start = Literal["earliest", "latest"] | int
 
 # A worker repeats only what it did since its last checkpoint, which is far less than this.
 _REMEMBERED = 50_000
 _BATCH = 200
+_ROLES: dict[type, TopicRole] = {
+    Alert: "alerts",
+    Result: "results",
+    PerformanceResult: "performance",
+}
 
 
 class Deduplicator(Generic[Record]):
@@ -38,7 +43,8 @@ class Deduplicator(Generic[Record]):
             log.warning("Skipped offset %d of %s: no %s.", message.offset(), message.topic(), what)
             return None
         # An alert is told once. A result is told again when it is revised or becomes final.
-        version = (record.revision, record.final) if isinstance(record, Result) else (0, True)
+        revision = 0 if isinstance(record, Alert) else record.revision
+        version = revision, getattr(record, "final", True)
         if record.monitor != self._monitor or version <= self._seen.get(record.id, (-1, False)):
             return None
         self._seen[record.id] = version
@@ -58,9 +64,7 @@ class Follower(Generic[Record]):
     ) -> None:
         self._cluster = Cluster.of(monitor)
         self._deduplicator: Deduplicator[Record] = Deduplicator(monitor, kind)
-        topic = published_topic(
-            self._cluster, monitor, "alerts" if kind is Alert else "results", wait
-        )
+        topic = published_topic(self._cluster, monitor, _ROLES[kind], wait)
         self._reader = TopicReader(
             self._cluster,
             topic,
@@ -100,14 +104,14 @@ def follow_alerts(
     monitor: Monitor, *, start: Start = "earliest", stop_at_end: bool = False
 ) -> Iterator[Alert]:
     """Yield each of a monitor's alerts once, and wait for more unless `stop_at_end`."""
-    return _follow(monitor, Alert, start, stop_at_end)
+    return follow(monitor, Alert, start, stop_at_end)
 
 
 def follow_results(
     monitor: Monitor, *, start: Start = "earliest", stop_at_end: bool = False
 ) -> Iterator[Result]:
     """Yield a monitor's results. One that shares an earlier one's `id` replaces it."""
-    return _follow(monitor, Result, start, stop_at_end)
+    return follow(monitor, Result, start, stop_at_end)
 
 
 def published_topic(cluster: Cluster, monitor: Monitor, role: TopicRole, wait: bool) -> str:
@@ -115,6 +119,8 @@ def published_topic(cluster: Cluster, monitor: Monitor, role: TopicRole, wait: b
 
     With `wait`, a monitor that has its input may yet get a worker, which is worth waiting for.
     """
+    if role not in monitor.topic_roles:
+        raise ConfigError(f"The monitor {monitor.name} has no late labels. Set labels.topic.")
     topic, source = monitor.topic(role), monitor.input.topic
     if not cluster.partitions(topic):
         if not (wait and source and cluster.partitions(source)):
@@ -128,7 +134,7 @@ def published_topic(cluster: Cluster, monitor: Monitor, role: TopicRole, wait: b
     return topic
 
 
-def _follow(
+def follow(
     monitor: Monitor, kind: type[Record], start: Start, stop_at_end: bool
 ) -> Iterator[Record]:
     with Follower(monitor, kind, start, wait=not stop_at_end) as follower:

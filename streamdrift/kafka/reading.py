@@ -130,8 +130,9 @@ class TopicRange:
         """Yield a partition, records' values and times, and whether they are its last."""
         beyond = dict.fromkeys(self.partitions, 0)
         for partition, records, finished in self._scan:
-            times = columns.times(records) if self._by_record_time else None
-            if times is not None and self._stop is not None:
+            timed = self._by_record_time or self._monitor.labels is not None
+            times = columns.times(records) if timed else None
+            if times is not None and self._by_record_time and self._stop is not None:
                 within = times < self._stop + self._monitor.window.effective_horizon
                 beyond[partition] = 0 if within.any() else beyond[partition] + len(times)
                 if beyond[partition] >= _WELL_PAST:

@@ -22,7 +22,10 @@ _IN_FLIGHT = 50_000
 class Sender:
     """Deals events out to the partitions in turn. Creates the topic if it is missing."""
 
-    def __init__(self, monitor: Monitor, partitions: int | None = None) -> None:
+    def __init__(
+        self, monitor: Monitor, partitions: int | None = None, *, in_order: bool = False
+    ) -> None:
+        """Events that must stay `in_order` all go to the first partition."""
         self.topic = input_topic(monitor)
         self._cluster = Cluster.of(monitor)
         found = len(self._cluster.partitions(self.topic))
@@ -30,10 +33,13 @@ class Sender:
             raise ConfigError(
                 f"The topic {self.topic!r} exists, with {found} partitions. Leave out --partitions."
             )
-        wanted = found or partitions or (1 if monitor.window.rows else _DEFAULT_PARTITIONS)
+        wanted = (
+            found or partitions or (1 if monitor.window.rows or in_order else _DEFAULT_PARTITIONS)
+        )
         check_partitions(monitor.window, self.topic, wanted)
         self.created = not found
         self.partitions = found or len(create_topic(self._cluster, self.topic, wanted))
+        self._turns = 1 if in_order else self.partitions
         self.sent = 0
         self._failures: list[KafkaError] = []
         self._producer = self._cluster.producer(
@@ -51,9 +57,9 @@ class Sender:
         self._wait_until(_IN_FLIGHT)
         produce, topic = self._producer.produce, self.topic
         with self._cluster.explaining(f"write to the topic {topic!r}"):
-            for turn in range(self.partitions):
-                partition = (self.sent + turn) % self.partitions
-                for event in events[turn :: self.partitions]:
+            for turn in range(self._turns):
+                partition = (self.sent + turn) % self._turns
+                for event in events[turn :: self._turns]:
                     produce(topic, event, None, partition)
         self.sent += len(events)
 

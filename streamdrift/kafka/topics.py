@@ -78,6 +78,8 @@ def ensure_topic(monitor: Monitor, role: TopicRole, cluster: Cluster) -> str:
         create_topic(cluster, topic, 1, settings, _SMALL_SEGMENTS if role == "checkpoints" else {})
     elif role in ("partials", "checkpoints") and not is_embedded(cluster):
         _check_settings(cluster, topic, settings, monitor.window.effective_horizon)
+    elif role == "join" and monitor.labels is not None and not is_embedded(cluster):
+        _check_settings(cluster, topic, settings, monitor.labels.hold)
     return topic
 
 

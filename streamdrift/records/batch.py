@@ -148,6 +148,8 @@ class Decoded:
     """The record and the reason for each unusable record or row, in ascending order."""
     skipped: list[int] = field(default_factory=list)
     """Records that rightly hold no rows: tombstones, deletes, empty arrays."""
+    written: Ints | None = None
+    """Each Kafka record's own time, where late labels are timed by it."""
 
     def part(self, start: int, stop: int) -> Self:
         """Return the records from `start` up to `stop`, numbered from 0 again."""
@@ -158,4 +160,5 @@ class Decoded:
             origin=self.origin[first:last] - start,
             rejected=[(at - start, reason) for at, reason in self.rejected if start <= at < stop],
             skipped=[at - start for at in self.skipped if start <= at < stop],
+            written=None if self.written is None else self.written[start:stop],
         )

@@ -66,6 +66,8 @@ class Result(Assessment):
     """The share of the rows that are exact repeats. None if those cannot be told from chance."""
     invalid_outputs: dict[str, int] = field(default_factory=dict)
     """Why outputs of the model were invalid: up to ten causes, each with its rows."""
+    labelled: int | None = None
+    """In a backtest with late labels, the rows that `performance.realized` rests on."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,8 +80,6 @@ class PerformanceResult:
     monitor: str
     reference: str
     window: Window
-    invalid_outputs: dict[str, int] = field(default_factory=dict)
-    """Why outputs of the model were invalid: up to ten causes, each with its rows."""
     labelled: int
     """The rows that the metrics rest on."""
     sample_rate: float = 1.0

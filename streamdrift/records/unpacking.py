@@ -19,7 +19,7 @@ _LENGTH_BYTES = 8
 # An empty array takes no bytes however long its other axes are, so those are bounded too.
 _MAX_EMPTY_AXIS = 65_536
 
-_Dtype = Annotated[str, Field(pattern=r"^[<>|](b1|[iu][1248]|f[48])$")]
+_Dtype = Annotated[str, Field(pattern=r"^[<>|](b1|[iu][1248]|f[248])$")]
 _Shape = Annotated[list[Annotated[StrictInt, Field(ge=0, lt=2**40)]], Field(max_length=4)]
 _LAYOUT = TypeAdapter(Annotated[list[tuple[str, _Dtype, _Shape]], Field(fail_fast=True)])
 

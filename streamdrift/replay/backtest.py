@@ -15,6 +15,7 @@ from streamdrift.records.conventions import Conventions
 from streamdrift.records.events import Accounting, Alert, Result
 from streamdrift.records.reasons import Reasons
 from streamdrift.reference import Reference
+from streamdrift.replay.labels import LabelReplay, has_labels
 from streamdrift.replay.source import RowSource, no_rows
 from streamdrift.replay.spill import SpillFile
 from streamdrift.windows.cutting import group, number
@@ -44,6 +45,10 @@ class Replay:
         self._monitor = source.monitor
         self._reference = reference
         self._tamper = tamper
+        self._results = ResultBuilder(self._monitor, reference)
+        self.labels: LabelReplay | None = None
+        if has_labels(source):
+            self.labels = LabelReplay(self._source, reference, self._results.fingerprint)
         self._watermarks: defaultdict[int, Watermark] = defaultdict(Watermark)
 
     def __iter__(self) -> Iterator[Result | Alert]:
@@ -55,12 +60,14 @@ class Replay:
 
     def _judge(self, spill: SpillFile) -> Iterator[Result | Alert]:
         """Rows may come in any order, so no window is over until all have been read."""
-        results = ResultBuilder(self._monitor, self._reference)
+        results = self._results
         incidents = AlertStateMachine(self._monitor, self._reference, results.fingerprint)
         for window, accumulator in self._gather():
             spill.put(window, accumulator.compact(self._reference))
+        if self.labels is not None:
+            self.labels.finish()
         for result, verdict, _ in results.build(self._totals(spill), spill):
-            yield result
+            yield from self.labels.merge(result) if self.labels else [result]
             yield from incidents.step(verdict)
 
     def _totals(self, spill: SpillFile) -> Iterator[tuple[int, WindowAccumulator, bool]]:
@@ -80,6 +87,8 @@ class Replay:
                 self._watermarks[partition].observe(run.batch.time, time.time_ns() // 1_000)
             decoded = self._prepare(self._source.time_range.select(run))
             batch, windows = number(decoded.batch, self._monitor.window, self.accounting.used)
+            if self.labels is not None:
+                self.labels.add(decoded)
             self.accounting.used += len(batch)
             self.accounting.skipped += len(decoded.skipped)
             self.accounting.rejected += len(decoded.rejected)

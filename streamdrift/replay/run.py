@@ -39,6 +39,8 @@ class BacktestRun:
             f"Read {count.read:,} records: {count.used:,} used, {count.late:,} late, "
             f"{count.rejected:,} rejected, {count.skipped:,} skipped."
         )
+        if self.replay.labels is not None:
+            accounting += f" {self.replay.labels.counts}"
         if trial is None:
             return BacktestNotes(accounting)
         return BacktestNotes(accounting, trial.describe(), (trial.windows[0], trial.windows[-1]))

@@ -60,6 +60,8 @@ class RowSource:
     """It is called with the number of records read, and an estimate of their total."""
     conventions: Conventions = field(default_factory=Conventions)
     """The date order and decimal mark for ambiguous files. Unambiguous ones update it."""
+    labels: Any = None
+    """Paths or a data frame of late labels. None is the labels topic, for rows from a topic."""
 
     def read(self, *, labelled: bool = False) -> Iterator[tuple[int, Decoded]]:
         """Yield records with their partition, 0 for files. Some may lie outside the time range."""
@@ -81,7 +83,8 @@ class RowSource:
         with TopicRange(monitor, self.time_range.start, self.time_range.stop) as topic:
             check_partitions(monitor.window, monitor.input.topic, len(topic.partitions))
             for partition, values, times, _ in topic:
-                yield partition, _decode(decoder, values, times), topic.size
+                decoded = _decode(decoder, values, times)
+                yield partition, replace(decoded, written=times), topic.size
 
 
 def no_rows(source: RowSource, reason: str | None) -> InputError:

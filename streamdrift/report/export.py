@@ -37,6 +37,7 @@ _WINDOW_COLUMNS: dict[str, Any] = {
     "reconstruction_alert": pl.Boolean,
     **dict.fromkeys(SHIFT_MEASURES, pl.Float64),
     "extrapolated": pl.Boolean,
+    "labelled": pl.Int64,
 }
 
 # A spreadsheet takes a cell that begins so for a formula.
@@ -81,7 +82,7 @@ class Table:
                 *(result.status, result.status == "drift", result.severity, result.strength),
                 *(error.value, error.lower, error.upper, error.alert),
                 *(getattr(result.shift, name) for name in SHIFT_MEASURES),
-                result.shift.extrapolated,
+                *(result.shift.extrapolated, result.labelled),
                 *(getattr(each, name, None) for each in metrics for name in self._metrics),
                 getattr(getattr(result, self._output), "mean", None),
                 " | ".join(finding.message for finding in result.findings) or None,

@@ -13,6 +13,7 @@ from streamdrift.report import wording
 # If windows are flagged at over this multiple of the false-alarm rate, the run counts as drifted
 # even without an alert. The margin is wide so that a calm run seldom passes it.
 _FALSE_ALARM_MARGIN = 5
+_DRIFT_KINDS = ("drift", "slow_drift", "performance")
 
 
 class Seriousness(NamedTuple):
@@ -96,7 +97,7 @@ class RunSummary:
         """
         chance = _FALSE_ALARM_MARGIN * self.monitor.thresholds.false_alarm_rate * self.judged
         return self.statuses["drift"] > min(chance, self.judged / 2) or any(
-            each.fired.kind in ("drift", "slow_drift") for each in self.incidents.values()
+            each.fired.kind in _DRIFT_KINDS for each in self.incidents.values()
         )
 
     @property
@@ -104,6 +105,8 @@ class RunSummary:
         flagged, windows = self.statuses["drift"], wording.count(self.judged, "window")
         if not self.judged:
             return "Too few rows to judge" if self.statuses.total() else "No results yet"
+        if not flagged and any(it.fired.kind == "performance" for it in self.incidents.values()):
+            return f"Performance fell, with no drift in the features of {windows}"
         if self.drifted:
             return f"Drift in {flagged:,} of {windows}" if flagged else f"Slow drift over {windows}"
         return f"No {'lasting ' if flagged else ''}drift in {windows}"

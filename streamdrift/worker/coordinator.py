@@ -243,8 +243,11 @@ class MonitorCoordinator:
     def _update_status(self) -> None:
         status, summarize_task = self._status, self.summarize_task
         evaluator = self.evaluate_task and self.evaluate_task.evaluator
+        join = self.evaluate_task.join if self.evaluate_task else None
+        status.labels = labels = join.status if join else None
         status.blind = {
             **(evaluator.blind if evaluator else {}),
+            **({"labels": unseen} if join and (unseen := join.blind) else {}),
             **(summarize_task.problems if summarize_task else {}),
             **({"group": problem} if (problem := self._election.problem) else {}),
         }
@@ -253,5 +256,6 @@ class MonitorCoordinator:
         status.partitions = summarize_task.describe_partitions() if summarize_task else {}
         status.evaluating = evaluator is not None
         status.latest = status.latest if evaluator else None
-        status.firing = evaluator.firing if evaluator else []
+        firing = evaluator.firing if evaluator else []
+        status.firing = [*firing, *labels.firing] if labels else firing
         status.expired = evaluator.expired if evaluator else 0

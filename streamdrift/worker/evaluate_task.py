@@ -9,6 +9,7 @@ from streamdrift.kafka.partition_reader import PartitionReader
 from streamdrift.records.events import Alert, Result
 from streamdrift.reference import Reference
 from streamdrift.worker.epochs import evaluator_snapshot
+from streamdrift.worker.join_thread import JoinThread
 from streamdrift.worker.orphans import OrphanResolver
 from streamdrift.worker.store import EVALUATOR, Checkpoint, CheckpointStore, Epoch
 
@@ -42,6 +43,8 @@ class EvaluateTask:
             reuse_count=epoch.history.count(epoch.fingerprint),
         )
         self._resolutions = epoch.resolutions if checkpoint is None else []
+        self._join_alerts: list[Alert] = []
+        """The join has published these itself."""
         self._worked_until = self.offset
         """The offset after the last message that was more than a heartbeat."""
         self._shared = store.cutoff(epoch)
@@ -49,14 +52,20 @@ class EvaluateTask:
         self._reader = PartitionReader(store.cluster, monitor.topic("partials"))
         self._orphans = OrphanResolver(store, epoch, checkpoint.mark if checkpoint else 0)
         self._reader.seek(self.offset)
+        self.join: JoinThread | None = None
+        if "join" in monitor.topic_roles:
+            self.join = JoinThread(monitor, reference, store.cluster, epoch)
 
     def close(self) -> None:
+        if self.join is not None:
+            self.join.close()
         for client in (self._partials, self._reader, self._orphans):
             client.close()
 
     def poll(self, *, settled: bool) -> None:
         """Fetch the records for `evaluate`. `settled` is for `OrphanResolver.poll`."""
         self._resolutions = [*self._resolutions, *self._orphans.poll(settled=settled)]
+        self._join_alerts += self.join.take_alerts() if self.join else []
         expected, size = self._reader.position, 0
         self.behind = False
         while not self.behind and (records := self._reader.poll(_BATCH)):
@@ -69,10 +78,12 @@ class EvaluateTask:
 
     @property
     def has_work(self) -> bool:
-        return bool(self.fetched or self._resolutions)
+        return bool(self.fetched or self._resolutions or self._join_alerts)
 
     def evaluate(self) -> Iterator[Result | Alert]:
         """Evaluate what `poll` fetched. Queue each result and alert for Kafka, and yield it."""
+        while self._join_alerts:
+            yield self._join_alerts.pop(0)
         for event in self._events():
             self._store.producer.publish(event, self.epoch.id)
             yield event

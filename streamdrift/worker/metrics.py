@@ -14,7 +14,8 @@ from prometheus_client.registry import Collector
 from streamdrift.config.base import SECOND
 from streamdrift.metrics import FEATURE_METRICS
 from streamdrift.records.events import AlertKind, Result
-from streamdrift.worker.status import BLIND_CAUSES, Health, MonitorStatus
+from streamdrift.records.measures import Performance
+from streamdrift.worker.status import BLIND_CAUSES, Health, JoinStatus, MonitorStatus
 
 # A metric's name without its prefix, its labels besides the monitor, and its value if it has one.
 Sample = tuple[str, dict[str, str], float | None]
@@ -43,6 +44,14 @@ HELP = {
     "shift_directional_effect": "The shift's directional effect on the target.",
     "performance": "The model's estimated or realized performance in the latest window.",
     "class_share": "Each class's expected, predicted or realized share of the latest window.",
+    "labels_total": "Late labels read, by what became of them.",
+    "join_lag_offsets": "Offsets of the predictions and labels that the join is yet to read.",
+    "join_rows": "Predictions that the join holds, those of them with a label, and labels.",
+    "join_bytes": "The memory that they take, of labels.memory_mb.",
+    "join_sample_rate": "The share of the ids that are joined. Under 1 if memory ran short.",
+    "labelled_window_end_timestamp_seconds": "When the newest window with late labels ended.",
+    "labelled_rows": "Its rows that have a label.",
+    "labelled_performance": "The model's estimated or realized performance on those rows.",
     "feature_drift": "1 if the feature drifted in the latest window.",
     **{f"feature_{name}": text for name, text in _FEATURE_GAUGES.items()},
 }
@@ -97,6 +106,33 @@ def _samples(status: Health) -> Iterator[Sample]:
             yield "alerts_firing", {"kind": kind}, sum(each.kind == kind for each in status.firing)
     if (latest := status.latest) is not None:
         yield from _window_samples(latest)
+    if (join := status.labels) is not None:
+        yield from _label_samples(join)
+
+
+def _label_samples(status: JoinStatus) -> Iterator[Sample]:
+    coverage = status.coverage
+    yield "labels_total", {"outcome": "used"}, status.used
+    yield "labels_total", {"outcome": "rejected"}, status.rejected
+    for side, lag in status.lags.items():
+        yield "join_lag_offsets", {"of": side}, lag
+    for kind in ("predictions", "labelled", "labels"):
+        yield "join_rows", {"kind": kind}, getattr(coverage, kind)
+    yield "join_bytes", {}, coverage.nbytes
+    yield "join_sample_rate", {}, coverage.sample_rate
+    if (latest := status.latest) is not None:
+        end = latest.window.end
+        yield "labelled_window_end_timestamp_seconds", {}, None if end is None else end.timestamp()
+        yield "labelled_rows", {}, latest.labelled
+        yield from _metric_samples(
+            "labelled_performance", Performance(latest.estimated, latest.realized)
+        )
+
+
+def _metric_samples(name: str, performance: Performance) -> Iterator[Sample]:
+    for basis, metrics in vars(performance).items():
+        for metric, value in vars(metrics).items() if metrics else ():
+            yield name, {"basis": basis, "metric": metric}, value
 
 
 def _window_samples(result: Result) -> Iterator[Sample]:
@@ -111,9 +147,7 @@ def _window_samples(result: Result) -> Iterator[Sample]:
     yield "shift_magnitude", {}, shift.magnitude
     yield "shift_absolute_effect", {}, shift.absolute_effect
     yield "shift_directional_effect", {}, shift.directional_effect
-    for basis, metrics in vars(result.performance).items():
-        for metric, value in vars(metrics).items() if metrics else ():
-            yield "performance", {"basis": basis, "metric": metric}, value
+    yield from _metric_samples("performance", result.performance)
     for name, shares in result.classes.items():
         for basis, share in vars(shares).items():
             yield "class_share", {"class": name, "basis": basis}, share

@@ -4,7 +4,9 @@ import time
 from dataclasses import dataclass, field
 
 from streamdrift.config import Monitor
-from streamdrift.records.events import Accounting, Alert, Result
+from streamdrift.labels.health import Side
+from streamdrift.labels.tracker import Coverage
+from streamdrift.records.events import Accounting, Alert, PerformanceResult, Result
 from streamdrift.reference import Reference
 
 # Every wait for a broker is shorter than this, so an outage does not look like a hang.
@@ -21,6 +23,7 @@ BLIND_CAUSES = (
     "future",
     "thin",
     "outputs",
+    "labels",
 )
 """Every way in which a monitor can fail to see. docs/observability.md describes them."""
 
@@ -33,6 +36,19 @@ class PartitionStatus:
     """Offsets yet to be read. None until the broker has said where the partition ends."""
     watermark: int | None
     """The event time, in microseconds, before which the partition has passed every window."""
+
+
+@dataclass(frozen=True)
+class JoinStatus:
+    coverage: Coverage
+    used: int
+    rejected: int
+    """These two count labels."""
+    lags: dict[Side, int]
+    blind: str | None
+    firing: list[Alert]
+    latest: PerformanceResult | None
+    """Of the newest window that has had a label since this worker took the join over."""
 
 
 @dataclass(kw_only=True)
@@ -76,6 +92,7 @@ class MonitorStatus(Health):
     firing: list[Alert] = field(default_factory=list)
     expired: int = 0
     """Rows in no result, because retention had deleted the other partials of their window."""
+    labels: JoinStatus | None = None
 
     def __post_init__(self) -> None:
         self.name = self.monitor.name

@@ -49,7 +49,7 @@ def test_init_and_fit_read_a_topic_with_ids_in_headers(registry):
         assert not producer.flush(30)
         input = loans(registry.url).model_dump() | {"topic": "loans"}
         document = {"name": "m", "kafka": kafka, "input": input, "window": {"every": "1m"}}
-        rows, reasons = read_reference_rows(RowSource(parse_monitor(document), None))
+        rows, reasons, _ = read_reference_rows(RowSource(parse_monitor(document), None))
         sample = sample_topic(kafka, "loans", 10, schema_ids=True)
     assert decode([value for value, _ in sample], loans(registry.url)) == [READ] * 4
     assert (rows.numeric.tolist(), reasons) == ([[40.5] * 4], [])

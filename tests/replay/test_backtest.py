@@ -113,7 +113,7 @@ def test_reference_rows_come_from_a_range_of_the_topic(kafka, stream):
     monitor = on_topic(kafka, 2)
     for partition in range(2):
         kafka.produce(monitor.input.topic, events(stream)[partition::2], partition=partition)
-    batch, _ = read_reference_rows(RowSource(monitor, time_range=TimeRange(stop=120 * SECOND)))
+    batch, _, _ = read_reference_rows(RowSource(monitor, time_range=TimeRange(stop=120 * SECOND)))
     assert np.array_equal(batch.time, stream.time[:480])
 
 

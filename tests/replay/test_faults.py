@@ -32,7 +32,7 @@ def counted():
 
 def tampered(monitor, fault, cuts=()):
     source = RowSource(monitor.settings, CALM)
-    batch, _ = read_reference_rows(source)
+    batch, _, _ = read_reference_rows(source)
     injector = FaultInjector(fault, source, monitor.reference)
     bounds = [0, *sorted(cuts), len(batch)]
     after = Batch.concat([injector(batch[a:b]) for a, b in pairwise(bounds)])
