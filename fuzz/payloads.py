@@ -32,7 +32,7 @@ FEATURES = ("x", "v[0]", "v.1[1]", "instances[1]", "[1]")
 DECODERS = [
     Decoder(Input(numeric=FEATURES, categorical=("m",), score="predictions[1]", label="y")),
     Decoder(Input(numeric=("x",), score="response_x", rows="inputs", where={"m": "a"})),
-    Decoder(Input(numeric=("x", "inputs[0]"))),
+    Decoder(Input(numeric=("x",), embeddings=("v", "instances"))),
     Decoder(Input(numeric=("inputs[0].data[0]",))),
 ]
 GOOD = json.dumps({"inputs": TENSORS}).encode()

@@ -110,7 +110,9 @@ def class_of(field: Field) -> str:
 
 def _is_negative(field: Field) -> bool:
     # The only item of an array, `proba[0]`, is how a network with one output gives its score.
-    return bool(re.fullmatch(_NEGATIVE, class_of(field))) and not field.path.endswith("]")
+    # Likewise, a server's `output-0` is its first output, and not class 0.
+    is_numbered = field.path.endswith("]") or field.alias is not None
+    return bool(re.fullmatch(_NEGATIVE, class_of(field))) and not is_numbered
 
 
 def _positive(pair: list[Field], outcome: Field | None) -> Field | None:
