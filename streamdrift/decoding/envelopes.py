@@ -6,7 +6,7 @@ from typing import Any
 from streamdrift.config.input import Input
 from streamdrift.decoding.columnar import BatchReader, ColumnBatch
 from streamdrift.decoding.errors import Unreadable, quote
-from streamdrift.decoding.limits import MAX_ROWS, too_many_rows
+from streamdrift.decoding.limits import check_rows, max_rows
 from streamdrift.decoding.paths import ABSENT, look_up, top_keys
 from streamdrift.decoding.payloads import common_length
 from streamdrift.decoding.tensor_paths import TensorPaths
@@ -15,9 +15,6 @@ from streamdrift.decoding.where import RowFilter
 Row = dict[str, Any]
 Found = list[Row | ColumnBatch | Unreadable]
 
-# This limits rows × fields, since a row takes memory even for the fields that it lacks. It allows
-# MAX_ROWS for a monitor of up to 24 fields.
-_MAX_CELLS = 6_000_000
 # Each row gets its own copy of the text that it inherits, so a message could grow many times over.
 # This allows twice the largest message.
 _MAX_INHERITED_CHARACTERS = 32 << 20
@@ -110,7 +107,7 @@ class Unwrapper:
         self._feature_keys = top_keys(input.features)
         self._keys = top_keys(input.paths)
         self._paths = input.paths
-        self._max_rows = min(MAX_ROWS, _MAX_CELLS // len(self._paths))
+        self._max_rows = max_rows(len(self._paths))
         self._reads_vectors = any(path.startswith("[") for path in input.features)
         self._batches = BatchReader(input)
         self._filter = RowFilter(input.where)
@@ -224,8 +221,7 @@ class Unwrapper:
     def _check_limits(self, rows: int, inherited: Row) -> None:
         if rows <= 1:
             return
-        if rows > self._max_rows:
-            raise Unreadable(too_many_rows(rows, self._max_rows))
+        check_rows(rows, self._max_rows)
         values = (look_up(inherited, path) for path in self._paths) if inherited else ()
         size = rows * sum(len(value) for value in values if isinstance(value, str | bytes))
         if size > _MAX_INHERITED_CHARACTERS:

@@ -6,10 +6,15 @@ nulls takes no bytes at all. So values are counted too, before or while they are
 
 from math import inf
 
+from streamdrift.decoding.errors import Unreadable
+
 # These are round numbers, far above ordinary events: Kafka's default limit on a message is 1 MB.
 MAX_MESSAGE_BYTES = 16 << 20
 MAX_NESTING = 256
 MAX_ROWS = 250_000
+# This limits rows × fields, since a row takes memory even for the fields that it lacks. It allows
+# MAX_ROWS for a monitor of up to 24 fields.
+_MAX_CELLS = 6_000_000
 
 # The costliest JSON within this limit, one object with distinct keys, takes about 250 MB to parse.
 MAX_VALUES = 2_000_000
@@ -20,6 +25,15 @@ TOO_MANY_VALUES = (
     f"the message holds over {MAX_VALUES:,} values, the limit. An array or object counts as "
     f"{CONTAINER}"
 )
+
+
+def max_rows(fields: int) -> int:
+    return min(MAX_ROWS, _MAX_CELLS // max(fields, 1))
+
+
+def check_rows(rows: int, limit: int = MAX_ROWS) -> None:
+    if rows > limit:
+        raise Unreadable(too_many_rows(rows, limit))
 
 
 def too_many_rows(rows: int, limit: int = MAX_ROWS) -> str:

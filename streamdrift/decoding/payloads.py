@@ -6,10 +6,11 @@ structure, and each is then read into columns. docs/model-servers.md shows them 
 """
 
 from collections.abc import Callable, Container, Iterator, Sequence
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 from streamdrift.decoding.errors import Unreadable, quote
+from streamdrift.decoding.limits import check_rows, max_rows
 from streamdrift.decoding.paths import ABSENT, look_up
 from streamdrift.decoding.tensors import nested_rows, shaped_rows
 
@@ -140,14 +141,16 @@ def _read_array(name: str, data: list[Any], wanted: Wanted) -> Columns:
 
 
 def _read_columns(name: str, columns: dict[str, list[Any]], wanted: Wanted) -> Columns:
+    check_rows(max(map(len, columns.values())))
     return {key: column for key, column in columns.items() if key in wanted}
 
 
 def _read_records(name: str, records: list[Any], wanted: Wanted) -> Columns:
     if set(map(type, records)) != {dict}:
         raise Unreadable(f"only some items of {quote(name)} are objects")
-    keys = dict.fromkeys(records[0]) | dict.fromkeys(sorted(set().union(*records)))
-    return {key: list(map(dict.get, records, repeat(key))) for key in keys if key in wanted}
+    keys = [key for key in dict.fromkeys(chain.from_iterable(records)) if key in wanted]
+    check_rows(len(records), max_rows(len(keys)))
+    return {key: list(map(dict.get, records, repeat(key))) for key in keys}
 
 
 def _read_split(name: str, frame: dict[str, Any], wanted: Wanted) -> Columns:
@@ -163,6 +166,7 @@ def _read_seldon(name: str, data: dict[str, Any], wanted: Wanted) -> Columns:
         rows = shaped_rows("tensor", tensor.get("shape"), tensor.get("values"))
     elif type(rows := data.get("ndarray")) is not list:  # type: ignore[assignment]
         raise Unreadable("the message's data has neither an ndarray nor a tensor")
+    check_rows(len(rows))
     names = data.get("names")
     if not names or _are_numbered_outputs(names):
         return _read_array(name, rows, wanted)

@@ -12,6 +12,7 @@ from streamdrift.decoding.payloads import Columns, Payload
 from streamdrift.decoding.tensors import items_of, shaped_rows
 
 _PATH = re.compile(r"((?:.+\.)?(?:in|out)puts)\[(\d{1,9})\]\.data\[(\d{1,9})\]")
+_DESCRIPTION = ("name", "shape", "datatype", "parameters")
 
 
 class TensorPaths:
@@ -42,6 +43,6 @@ class TensorPaths:
                 found = items_of([tensor["data"]], items)
             if self._rows and found:
                 size = len(next(iter(found.values())))
-                found |= {key: [value] * size for key, value in tensor.items() if key != "data"}
+                found |= {key: [tensor.get(key)] * size for key in _DESCRIPTION}
             columns |= found
         return columns

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from itertools import chain
-from math import prod
-from operator import iadd
+from math import inf, prod
+from operator import iadd, itemgetter
 from typing import Any
 
 from streamdrift.decoding.errors import Unreadable, quote
+from streamdrift.decoding.limits import check_rows
 
 # NumPy allowed this many until its version 2. The limit keeps the product of a shape cheap.
 _MAX_DIMENSIONS = 32
@@ -15,6 +16,7 @@ _MAX_DIMENSIONS = 32
 
 def nested_rows(name: str, data: list[Any]) -> list[Any]:
     """Return the rows of a tensor in nested arrays: each a single value, or a flat array."""
+    check_rows(len(data))
     if not data or type(data[0]) is not list:
         return data
     _check_lengths(name, data)
@@ -32,6 +34,7 @@ def shaped_rows(name: str, shape: Any, data: Any) -> list[Any]:
         raise Unreadable(f"the tensor {quote(name)} has no array of data")
     is_flat = not data or type(data[0]) is not list
     if is_flat and shape in ([len(data)], [len(data), 1]):
+        check_rows(len(data))
         return data
     values = _flattened(name, data)
     shape = _dimensions(name, shape, len(values))
@@ -44,6 +47,7 @@ def shaped_rows(name: str, shape: Any, data: Any) -> list[Any]:
         raise Unreadable(
             f"the tensor {quote(name)} has the shape {quote(shape)}, and {len(data):,} rows of data"
         )
+    check_rows(rows)
     return _cut(values, rows) if len(shape) > 1 and values else values
 
 
@@ -53,10 +57,8 @@ def items_of(rows: Sequence[Any], items: Mapping[str, int]) -> dict[str, Sequenc
         rows = [rows] if max(items.values(), default=0) else list(zip(rows))
     elif set(map(type, rows)) - {list}:
         return {}
-    if not rows:
-        return dict.fromkeys(items, ())
-    columns = list(zip(*rows, strict=False))
-    return {path: columns[at] for path, at in items.items() if at < len(columns)}
+    length = min(map(len, rows), default=inf)
+    return {path: list(map(itemgetter(at), rows)) for path, at in items.items() if at < length}
 
 
 def unboxed(column: Sequence[Any]) -> Sequence[Any]:

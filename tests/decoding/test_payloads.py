@@ -234,3 +234,59 @@ def test_a_monitor_that_takes_tensors_for_rows_reads_every_row_of_a_batch():
 def test_paths_that_reach_past_a_tensors_first_row_read_it_as_one():
     input = Input(numeric=["inputs[0].data[0:4]"])
     assert values([v2([2, 2], [1, 2, 3, 4])], input) == [[1, 2, 3, 4]]
+
+
+def test_sparse_objects_are_refused_before_they_become_columns():
+    input = Input(numeric=[f"x{at}" for at in range(2_000)], score="predictions")
+    document = {"instances": [{f"x{at % 2_000}": 1} for at in range(4_000)], "predictions": [1]}
+    assert "over the limit of 3,000" in Decoder(input).decode(encode(document)).rejected[0][1]
+
+
+JUNK = [
+    None,
+    True,
+    -1,
+    0,
+    1.5,
+    "",
+    "age",
+    [],
+    [[]],
+    [None],
+    [1, [2]],
+    [[1], 2],
+    [{}],
+    {},
+    {"a": []},
+]
+
+
+def damaged(node):
+    """Yield a document with each of its parts in turn replaced by junk, or removed."""
+    yield from JUNK
+    if isinstance(node, dict):
+        for key, value in node.items():
+            yield {other: node[other] for other in node if other != key}
+            yield from (node | {key: each} for each in damaged(value))
+    elif isinstance(node, list):
+        for at, value in enumerate(node):
+            yield node[:at] + node[at + 1 :]
+            yield from ([*node[:at], each, *node[at + 1 :]] for each in damaged(value))
+
+
+@pytest.mark.parametrize("kind", REQUESTS)
+def test_no_damage_to_an_exchange_raises_or_reaches_another_record(kind):
+    name, response = payloads.response(kind, PROBABILITIES[:2])
+    request = REQUESTS[kind][1]({"age": [1.0, 2.0], "debt": [3.0, 4.0]})
+    broken = list(damaged({"request": request, "response": response}))
+    messages = encode(*broken, request)
+    for input in (
+        Input(numeric=features(kind), score=f"{name}[1]"),
+        Input(numeric=[*features(kind), "[1]"], task="multiclass", score=name, rows="request"),
+        Input(numeric=["request.inputs[0].data[1]"], where={"age": 1}),
+    ):
+        decoded = Decoder(input).decode(messages)
+        accounted = {*decoded.origin.tolist(), *dict(decoded.rejected), *decoded.skipped}
+        assert accounted == set(range(len(messages)))
+        if not input.rows and not input.where:
+            assert decoded.batch.numeric[:, -2:].tolist() == [[1, 2], [3, 4]]
