@@ -43,7 +43,7 @@ _CONSUMER_FIXED = {
 }
 # Workers use the classic group protocol, which every broker speaks. A user may choose Kafka 4's,
 # which takes these from the broker. The session is how long a killed member holds its partitions.
-_CLASSIC_DEFAULTS = {"session.timeout.ms": 10_000, "heartbeat.interval.ms": 1_000}
+_SESSION_MS = 10_000
 _CLASSIC_FIXED = {"partition.assignment.strategy": "cooperative-sticky"}
 _PRODUCER_FIXED = {"enable.idempotence": True, "acks": "all", "delivery.report.only.error": False}
 
@@ -104,7 +104,7 @@ class Cluster:
         defaults = {**_CONSUMER_DEFAULTS, **(defaults or {})}
         fixed = {**_CONSUMER_FIXED, "group.id": group, **(fixed or {})}
         if {**self._properties, **fixed}.get("group.protocol") != "consumer":
-            defaults, fixed = _CLASSIC_DEFAULTS | defaults, _CLASSIC_FIXED | fixed
+            defaults, fixed = self._classic_defaults() | defaults, _CLASSIC_FIXED | fixed
         return self._make(Consumer, defaults, fixed)
 
     def reader(self, defaults: Settings | None = None, fixed: Settings | None = None) -> Consumer:
@@ -144,6 +144,13 @@ class Cluster:
             yield
         except KafkaException as error:
             raise self.explain(error.args[0], doing) from None
+
+    def _classic_defaults(self) -> dict[str, int]:
+        """Heartbeats are most of an idle member's work, and how it hears of a rebalance."""
+        # Members of a fleet send as few as Kafka advises, unless the user chose another session.
+        seconds = self.allowance.pause(1, each=0.06, most=3)
+        beat = 1 if "session.timeout.ms" in self._properties else seconds
+        return {"session.timeout.ms": _SESSION_MS, "heartbeat.interval.ms": round(1_000 * beat)}
 
     def _make(self, kind: Callable[..., Client], defaults: Settings, fixed: Settings) -> Client:
         settings = {

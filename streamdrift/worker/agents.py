@@ -21,15 +21,22 @@ T = TypeVar("T")
 
 # One message can make thousands of windows due. The runner hears of them after so many seconds.
 _STRETCH = 0.1
+# A job that has not ended after so many seconds lets the next one start beside it.
+_TURN = 0.25
 
 
 @dataclass(kw_only=True)
 class Job:
     thread: Executor
+    computing: asyncio.Lock
+    """The worker's. Jobs that ran all at once would be no quicker, and each would take memory."""
     done: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
     async def compute(self, call: Callable[..., T], *arguments: object) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self.thread, call, *arguments)
+        async with self.computing:
+            answer = asyncio.get_running_loop().run_in_executor(self.thread, call, *arguments)
+            await asyncio.wait([answer], timeout=_TURN)
+        return await answer
 
     @contextmanager
     def answering(self) -> Iterator[None]:

@@ -5,8 +5,10 @@ Faust's own transport hands over one message at a time, at over twenty times thi
 """
 
 import asyncio
+import ctypes
 import gc
 import os
+import platform
 import signal
 from collections.abc import Iterator
 from pathlib import Path
@@ -37,6 +39,13 @@ _SETTINGS = {
 
 # A batch is some tens of thousands of objects without a cycle, all freed by their counts.
 _GC_THRESHOLD = 200_000
+_M_ARENA_MAX = -8  # From glibc's malloc.h.
+
+
+def _share_malloc_arenas() -> None:
+    """glibc gives threads up to eight heaps a core, and each keeps what its last batch took."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
 
 
 class _Statuses:
@@ -66,6 +75,7 @@ class App(BaseApp):
         """Each `Alert` that this worker publishes, for your own agents."""
         self.summarize: Any = self.agent(self.channel(), name="summarize")(agents.summarize)
         self.evaluate: Any = self.agent(self.channel(), name="evaluate")(agents.evaluate)
+        self.computing = asyncio.Lock()
         self.runners: list[Runner] = []
         self.failure: Exception | None = None
         self._monitors = monitors
@@ -88,6 +98,8 @@ class App(BaseApp):
         self.summarize.concurrency = self.evaluate.concurrency = len(files)
         if files.alone:
             self.runners[0].prepare()
+        else:
+            _share_malloc_arenas()
         if self.conf.web_enabled:
             self._open_web()
 

@@ -46,6 +46,7 @@ class Host(Protocol):
     summarize: Any
     evaluate: Any
     alerts: Any
+    computing: asyncio.Lock
 
     def fail(self, error: Exception) -> None: ...
 
@@ -201,14 +202,21 @@ class Runner(Service):
         # A stage that fails halfway through a batch starts again from its checkpoint.
         try:
             if coordinator.summarize_task is not None:
-                job: Job = Summarize(coordinator.summarize_task, thread=self._thread)
+                job: Job = Summarize(
+                    coordinator.summarize_task, thread=self._thread, computing=self._app.computing
+                )
                 await self._run_job(self._app.summarize, job)
         except Unavailable as error:
             await self._wait_for(coordinator.drop_summarize_task)
             await self._wait_out(error)
         try:
             if coordinator.evaluate_task is not None and coordinator.evaluate_task.has_work:
-                job = Evaluate(coordinator.evaluate_task, self._published, thread=self._thread)
+                job = Evaluate(
+                    coordinator.evaluate_task,
+                    self._published,
+                    thread=self._thread,
+                    computing=self._app.computing,
+                )
                 await self._run_job(self._app.evaluate, job)
         except PartialsLost:
             await self._wait_for(partial(coordinator.drop_evaluate_task, partials_lost=True))
