@@ -57,7 +57,7 @@ def flights():
     weather = pd.read_csv(data / "weather.csv").drop_duplicates(["origin", "time_hour"])
     weather = weather[["origin", "time_hour", "visib", "wind_speed", "precip", "humid"]]
     rows = pd.read_csv(data / "flights.csv.zip").merge(weather, on=["origin", "time_hour"])
-    rows["weekday"] = pd.to_datetime(rows[["year", "month", "day"]]).dt.weekday
+    rows["weekday"] = pd.to_datetime(rows[["year", "month", "day"]]).dt.day_of_week
     rows = rows.dropna(subset=["arr_delay", *PLANNED]).sort_values("time_hour", kind="stable")
     return rows.reset_index(drop=True)
 
