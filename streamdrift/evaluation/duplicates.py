@@ -21,8 +21,8 @@ from streamdrift.sketches.sample import RowSample, row_keys
 # Chance must be exceeded by this factor, since bursts of traffic make rows match more often, and
 # by this many of its standard errors besides.
 _CHANCE_MARGIN, _ERRORS = 2.0, 4.0
-# With more chance matches for each row, even every row twice would not exceed that margin for sure.
-_MAX_CHANCE = 0.5
+# With more chance matches for each row, even every row twice would not exceed that margin.
+_MAX_CHANCE = 1.0
 # Kish's rule holds for means. To a test of a rare value, one row that is sent over and over still
 # looks like many. So a row whose share is over the default effect floor counts as at most five.
 _VISIBLE_SHARE, _MAX_COPIES = 0.005, 5
@@ -71,7 +71,8 @@ def find_duplicates(sample: RowSample, traffic: Traffic | None, monitor: Monitor
     largest = int(groups.max())
     copies = min(max(1 + (largest - 1) / together, _fullest_bucket(sample.buckets)), rows)
     others = (1 - (len(groups) - 1) / max(sampled - largest, 1)) / together
-    rate = (copies - 1 + others * (rows - copies)) / rows - chance / 2
+    rate = (copies - 1 + others * (rows - copies)) / rows
+    rate -= (1 - rate) ** 2 * chance / 2  # Some pairs of the distinct rows match by chance.
     visible = copies > _VISIBLE_SHARE * rows
     return Duplicates(
         # The most is reached if every row comes equally often.
