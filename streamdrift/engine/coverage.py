@@ -13,7 +13,9 @@ _BY_CHANCE = 1e-4
 _NEGLIGIBLE = 0.02
 
 
-def coverage(window: Windowing, baseline: Baseline, total: WindowAccumulator) -> float:
+def coverage(
+    window: Windowing, baseline: Baseline, total: WindowAccumulator, effective_rows: float
+) -> float:
     """Return 1 for a whole window, and for any other the share of it that its rows span.
 
     A time window is whole unless one of its ends is emptier than is usual in the reference, so a
@@ -29,5 +31,5 @@ def coverage(window: Windowing, baseline: Baseline, total: WindowAccumulator) ->
     if traffic is not None and traffic.every == every:
         lead, tail = traffic.lead, traffic.tail
     empty = max(first % every - lead, every - last % every - tail) / every
-    whole = empty <= max(1 - _BY_CHANCE ** (1 / total.rows), _NEGLIGIBLE)
+    whole = empty <= max(1 - _BY_CHANCE ** (1 / max(effective_rows, 1)), _NEGLIGIBLE)
     return 1.0 if whole else (last - first) / every

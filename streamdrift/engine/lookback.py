@@ -179,8 +179,8 @@ class Lookback:
 
     def _note(self, index: int, total: WindowAccumulator) -> _Pooled:
         pooled = self._summarize([total])
-        covered = coverage(self._monitor.window, self._reference.baseline, total)
         rows = pooled.summary.effective_rows
+        covered = coverage(self._monitor.window, self._reference.baseline, total, rows)
         self._windows[index] = _Window(
             total.rows, rows, covered, total if rows < MIN_ROWS else None
         )

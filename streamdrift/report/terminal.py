@@ -40,6 +40,7 @@ class TerminalReport:
         self._width = width
         self._whole = whole
         self._rows: list[_Row] = []
+        self._stretches = self._parts = 0
 
     def add(self, result: Result) -> None:
         error, shift = result.reconstruction_error, result.shift
@@ -76,6 +77,10 @@ class TerminalReport:
         notes = ["* Reconstruction error outside its band."] * any("*" in each[3] for each in body)
         if any(each[6].startswith("?") for each in body):
             notes.append("? Too many rows lie outside the reference to trust the effect.")
+        if self._stretches:
+            notes.append(f"Thin windows that were judged with those before: {self._stretches:,}.")
+        if self._parts:
+            notes.append(f"Windows covered only in part, and judged as shorter: {self._parts:,}.")
         if size > 1:
             notes.append(f"A line covers {size:,} windows and shows the worst. --all lists each.")
         yield from (style(note, dim=True) for note in notes)

@@ -36,6 +36,7 @@ HELP = {
     "window_end_timestamp_seconds": "When the latest window ended, in event time.",
     "window_rows": "Rows in the latest window.",
     "window_drift": "1 if the latest window drifted.",
+    "window_duplicate_rate": "The share of its rows that are exact repeats.",
     "window_strength": "The strongest test as a multiple of its threshold.",
     "reconstruction_error": "The latest window's reconstruction error.",
     "reconstruction_error_bound": "The band that the reconstruction error is expected in.",
@@ -140,6 +141,7 @@ def _window_samples(result: Result) -> Iterator[Sample]:
     yield "window_end_timestamp_seconds", {}, None if end is None else end.timestamp()
     yield "window_rows", {}, result.window.rows
     yield "window_drift", {}, result.status == "drift"
+    yield "window_duplicate_rate", {}, result.duplicate_rate
     yield "window_strength", {}, result.strength
     yield "reconstruction_error", {}, error.value
     yield "reconstruction_error_bound", {"bound": "lower"}, error.lower

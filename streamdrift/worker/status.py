@@ -22,6 +22,7 @@ BLIND_CAUSES = (
     "rejected",
     "future",
     "thin",
+    "duplicates",
     "outputs",
     "labels",
 )
