@@ -17,7 +17,7 @@ from streamdrift.records.stored import Stored
 DISTRIBUTION, JOINT, WHOLE = "distribution", "joint", "whole"
 
 _FAMILIES = {
-    **dict.fromkeys(("location", "spread", "share"), DISTRIBUTION),
+    **dict.fromkeys(("location", "spread", "share", "region"), DISTRIBUTION),
     **dict.fromkeys(("correlation", "nonlinear", "linear"), JOINT),
     **dict.fromkeys(("noise", "reconstruction"), WHOLE),
 }

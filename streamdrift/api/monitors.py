@@ -118,6 +118,7 @@ def fit(
     timestamp: str | Sequence[str] | None = None,
     numeric: Iterable[str] | None = None,
     categorical: Iterable[str] | None = None,
+    embeddings: Iterable[str] | None = None,
     task: Literal["binary", "multiclass", "regression"] | None = None,
     score: str | Mapping[Any, str] | None = None,
     prediction: str | None = None,
@@ -136,7 +137,7 @@ def fit(
 ) -> FittedMonitor:
     """Learn what normal data looks like, by a monitor file or by keywords named like its keys.
 
-    Without `numeric` and `categorical`, or without `every` and `rows`, they are chosen as
+    Without any features, or without `every` and `rows`, they are chosen as
     `streamdrift init` would. `settings` holds any other keys, in the shape of a monitor file.
     `labels` are joined to the rows by id. Nothing is written until `save`.
     """
@@ -149,6 +150,7 @@ def fit(
             "timestamp": timestamp,
             "numeric": _names(numeric),
             "categorical": _names(categorical),
+            "embeddings": _names(embeddings),
             "task": task,
             "score": dict(score) if isinstance(score, Mapping) else score,
             "prediction": prediction,

@@ -7,6 +7,7 @@ import click
 
 from streamdrift.cli.terminal import say
 from streamdrift.errors import ConfigError, InputError
+from streamdrift.schema import KEYS
 from streamdrift.wording import listing
 from streamdrift.writing import check_output, drafted, refusal, write_file
 
@@ -102,8 +103,11 @@ def command(
 
     counts = (f"{len(proposal.input.get(kind, ()))} {kind}" for kind in ("numeric", "categorical"))
     size = proposal.window.get("every") or f"{proposal.window['rows']:,} rows"
-    say(f"Wrote {output}: {' and '.join(counts)} features, in windows of {size}.")
-    for role in ("timestamp", "task", "score", "prediction", "label", "positive"):
+    features = f"{' and '.join(counts)} features"
+    if embeddings := proposal.input.get("embeddings"):
+        features += f", and the embedding{'s' * (len(embeddings) > 1)} {listing(embeddings)}"
+    say(f"Wrote {output}: {features}, in windows of {size}.")
+    for role in ("timestamp", "task", "score", "prediction", "label", "positive", "id"):
         if paths := proposal.input.get(role):
             role = "positive class" if role == "positive" else role
             paths = listing(list(paths.values())) if isinstance(paths, dict) else paths
@@ -149,9 +153,7 @@ def _input_keys(known: dict[str, str], registry: str | None) -> dict[str, Any]:
         elif key.startswith("score."):
             keys.setdefault("score", {})[key.removeprefix("score.")] = value
         else:
-            is_list = key in ("numeric", "categorical", "classes") or (
-                key == "timestamp" and "," in value
-            )
+            is_list = key in (*KEYS.values(), "classes") or (key == "timestamp" and "," in value)
             keys[key] = value.split(",") if is_list else value or None
     return keys
 

@@ -4,6 +4,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from hashlib import shake_128
 from itertools import starmap
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,7 @@ def _from_objects(
             if series.dtype.is_nested():  # An empty list stands in for each object.
                 dimensions[others[positions][series.is_not_null().to_numpy()]] = UNREADABLE
     arrays = take(values, rows.tolist())
-    dimensions[rows] = lengths = np.fromiter(map(len, arrays), np.int64, len(arrays))
+    dimensions[rows] = lengths = np.fromiter(map(length_hint, arrays), np.int64, len(arrays))
     for length, among in _by_length(lengths):
         yield rows[among], _pack(take(arrays, among.tolist()), length)
 

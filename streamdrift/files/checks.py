@@ -60,7 +60,7 @@ def _misread_numbers(raw: RawBatch, input: Input, labelled: bool) -> Iterator[tu
             # In a backtest, plain junk is reported as a finding. Only a fit must refuse it.
             continue
         elif path in input.numeric:
-            fix = "List it under categorical, or name an array's items: field[0:8]"
+            fix = "List it under categorical or embeddings, or name an array's items: field[0:8]"
         elif path not in (input.prediction, input.label):
             fix = "A score is between 0 and 1. For an array of them, set input.task to multiclass"
         elif input.task == "regression":

@@ -27,7 +27,8 @@ def _polars_tables(data: pl.DataFrame | pl.LazyFrame, selection: Selection) -> I
     names = data.collect_schema().names()
     chosen = selection.choose(names, _FRAME)
     data = data.select(pl.nth(at).alias(name) for at, name in chosen.items())
-    size = selection.chunk_rows(len(chosen))
+    arrays = sum(dtype.is_nested() for dtype in data.collect_schema().dtypes())
+    size = selection.chunk_rows(len(chosen), arrays)
     frames: Iterator[pl.DataFrame] = (
         data.collect_batches(chunk_size=size)
         if isinstance(data, pl.LazyFrame)
@@ -47,7 +48,8 @@ def _pandas_tables(data: Any, selection: Selection) -> Iterator[TableChunk]:
     if added := {name: level for name, level in index.items() if name not in names}:
         data, names = data.set_axis(names, axis=1).assign(**added), [*names, *added]
     chosen = selection.choose(names, _FRAME)
-    size = selection.chunk_rows(len(chosen))
+    arrays = sum(dtype.kind == "O" for dtype in data.dtypes)
+    size = selection.chunk_rows(len(chosen), arrays)
     for start in range(0, max(len(data), 1), size):
         part = data.iloc[start : start + size]
         frame = pl.DataFrame({name: _from_pandas(part.iloc[:, at]) for at, name in chosen.items()})

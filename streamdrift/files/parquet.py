@@ -47,7 +47,8 @@ def parquet_tables(path: Path, selection: Selection) -> Iterator[TableChunk]:
         return TableChunk(frame, str(path), known_as, rows, index=index.values())
 
     with _opened(path, metadata=metadata, read_dictionary=list(coded.values())) as file:
-        size, done = selection.chunk_rows(len(chosen)), 0
+        arrays = sum("list<" in str(field.type) for field in schema)
+        size, done = selection.chunk_rows(len(chosen), arrays), 0
         for batch in file.iter_batches(size, columns=list(own), use_threads=False):
             batch.validate(full=True)  # polars does not check that text is valid UTF-8.
             yield table(batch, done)

@@ -13,9 +13,11 @@ from streamdrift.config.times import parse_time
 from streamdrift.errors import ConfigError, suggest
 from streamdrift.records.batch import Batch, Flags, Floats, Ints, to_frame
 from streamdrift.records.categorical import CategoricalColumn
+from streamdrift.records.embedding import ABSENT, ZERO, EmbeddingColumn
 from streamdrift.records.profile import Profile
 from streamdrift.reference import Reference
 from streamdrift.replay.source import RowSource
+from streamdrift.schema import FeatureSchema
 from streamdrift.windows.cutting import group, number
 from streamdrift.wording import listing
 
@@ -41,7 +43,8 @@ class Fault:
     until: date | str | None = None
     by: float | str | None = None
     """What `shift` adds (`20`, or `"0.5sd"` in reference deviations), the factor of `scale`, or
-    the value that `frozen` keeps. By default `"1sd"`, 2, and the reference's mean or mode."""
+    the value that `frozen` keeps. By default `"1sd"`, 2, and the reference's mean or mode. A
+    frozen embedding keeps the first vector that the fault strikes."""
     share: float = 1.0
     """The share of rows that it affects."""
 
@@ -71,14 +74,15 @@ class FaultInjector:
 
     def __init__(self, fault: Fault, source: RowSource, reference: Reference) -> None:
         monitor = source.monitor
-        _check(fault, monitor.input.numeric, monitor.input.features)
+        self._schema = FeatureSchema.of(monitor.input)
+        _check(fault, self._schema)
         self.fault = fault
         self.windows: set[int] = set()
         """The numbers of the windows in which the fault was under way."""
         self.began: int | None = None
         """When it began: an event time under time windows, or else a row's number."""
         self._window = monitor.window
-        self._numeric = len(monitor.input.numeric)
+        self._frozen: dict[int, EmbeddingColumn] = {}
         self._start = _Boundary.parse(fault.at, source)
         self._stop = None if fault.until is None else _Boundary.parse(fault.until, source)
         stop = self._stop
@@ -125,22 +129,31 @@ class FaultInjector:
     def _uniforms(self, batch: Batch, rows: Ints) -> Floats:
         """Hash each row to a uniform number in [0, 1), which batching cannot change."""
         order = batch.time if self._window.every else rows
-        frame = to_frame(order, *batch.numeric, *batch.categorical)
+        frame = to_frame(
+            order,
+            *batch.numeric,
+            *batch.categorical,
+            *(each.checksums() for each in batch.embeddings),
+        )
         return (frame.hash_rows() / 2.0**64).to_numpy()
 
     def _apply(self, batch: Batch, affected: Ints, donors: Ints) -> Batch:
         numeric, categorical = batch.numeric.copy(), list(batch.categorical)
+        embeddings = list(batch.embeddings)
         for feature, amount in self._amounts.items():
-            if feature >= self._numeric:
-                column = categorical[feature - self._numeric]
+            kind, slot = self._schema.kinds[feature], self._schema.slot(feature)
+            if kind == "embedding":
+                embeddings[slot] = self._apply_to_vectors(
+                    slot, embeddings[slot], amount, affected, donors
+                )
+            elif kind == "categorical":
+                column = categorical[slot]
                 codes = column.codes.astype(np.intp)
                 codes[affected] = (
                     codes[donors] if self.fault.kind == "shuffle" else len(column.texts)
                 )
                 text = None if amount is None else str(amount)
-                categorical[feature - self._numeric] = CategoricalColumn(
-                    [*column.texts, text], codes
-                )
+                categorical[slot] = CategoricalColumn([*column.texts, text], codes)
             elif self.fault.kind == "shift":
                 numeric[feature, affected] += amount
             elif self.fault.kind == "scale":
@@ -149,7 +162,32 @@ class FaultInjector:
                 numeric[feature, affected] = numeric[feature, donors]
             else:
                 numeric[feature, affected] = amount
-        return replace(batch, numeric=numeric, categorical=tuple(categorical))
+        return replace(
+            batch, numeric=numeric, categorical=tuple(categorical), embeddings=tuple(embeddings)
+        )
+
+    def _apply_to_vectors(
+        self,
+        slot: int,
+        column: EmbeddingColumn,
+        amount: float | str | None,
+        affected: Ints,
+        donors: Ints,
+    ) -> EmbeddingColumn:
+        rows = np.arange(len(column))
+        if self.fault.kind == "frozen" and len(affected):
+            kept = self._frozen.setdefault(slot, column[affected[:1]])
+            rows[affected], column = len(column), EmbeddingColumn.concat([column, kept])
+        elif self.fault.kind == "shuffle":
+            rows[affected] = donors
+        column = column[rows]
+        if self.fault.kind == "nulls":
+            column.dimensions[affected], column.vectors[affected] = ABSENT, 0
+        elif self.fault.kind == "scale" and amount:
+            column.vectors[affected] *= np.float32(amount)
+        elif self.fault.kind == "scale":
+            column.dimensions[affected], column.vectors[affected] = ZERO, 0
+        return column
 
 
 @dataclass(frozen=True)
@@ -182,7 +220,8 @@ class _Boundary:
         return batch.time >= self.value
 
 
-def _check(fault: Fault, numeric: Sequence[str], features: Sequence[str]) -> None:
+def _check(fault: Fault, schema: FeatureSchema) -> None:
+    features = schema.names
     if fault.kind not in get_args(Kind):
         raise ConfigError(f"{fault.kind!r} is no fault. Choose from {', '.join(get_args(Kind))}.")
     if not fault.names:
@@ -190,7 +229,14 @@ def _check(fault: Fault, numeric: Sequence[str], features: Sequence[str]) -> Non
     for name in fault.names:
         if name not in features:
             raise ConfigError(f"The monitor has no feature {name!r}.{suggest(name, features)}")
-        if name not in numeric and fault.kind in ("shift", "scale"):
+        if name in schema.by_kind["embedding"] and (
+            fault.kind == "shift" or (fault.kind == "frozen" and fault.by is not None)
+        ):
+            raise ConfigError(
+                f"{name!r} is an embedding, which no one number can shift or replace. "
+                "Try scale, nulls, shuffle, or frozen without a value."
+            )
+        if name in schema.by_kind["categorical"] and fault.kind in ("shift", "scale"):
             raise ConfigError(
                 f"Cannot {fault.kind} {name!r}, which is categorical. Try nulls, frozen or shuffle."
             )
@@ -204,7 +250,7 @@ def _amount(fault: Fault, name: str, profile: Profile) -> float | str | None:
     """Return what the fault adds to a feature, multiplies it by, or sets it to."""
     if fault.kind in ("nulls", "shuffle"):
         return None
-    if profile.edges is None:
+    if profile.edges is None and fault.kind == "frozen":
         # The first label is the commonest category. The largest share may instead be that of the
         # bin which pools the rare ones.
         return profile.labels[0] if fault.by is None else str(fault.by)

@@ -23,6 +23,7 @@ from streamdrift.decoding.payloads import (
 from streamdrift.decoding.tensors import unboxed
 from streamdrift.decoding.where import RowFilter
 from streamdrift.files.fields import flatten
+from streamdrift.files.proposal.embeddings import is_plainly_embedding
 
 Row = dict[str, Any]
 
@@ -130,6 +131,7 @@ def _read(content: Row, around: Row, rows_path: str | None) -> _Batch | None:
         holders = {key: value for key, value in content.items() if type(value) is dict}
         for key, node in ({"": content} | holders).items():
             arrays = {name: value for name, value in node.items() if type(value) is list}
+            arrays = {name: it for name, it in arrays.items() if not is_plainly_embedding(name, it)}
             if len(arrays) > max(len(inputs), 1) and len(set(map(len, arrays.values()))) == 1:
                 inputs, taken = dict(arrays), [key] if key else list(arrays)
     if not any(inputs.values()) and not any(outputs.values()):

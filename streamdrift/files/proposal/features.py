@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from streamdrift.files.proposal.event_time import is_time
-from streamdrift.files.proposal.fields import Field
+from streamdrift.files.proposal.fields import MIN_SHARE, Field, named
 from streamdrift.files.proposal.outputs import TARGETS
 from streamdrift.records.batch import Floats
 
@@ -57,6 +57,12 @@ def why_left_out(field: Field) -> str | None:
         is_prose = text.str.contains(r"\S\s+\S+\s+\S").mean() or 0
         return "free text" if is_prose > 0.5 else "an identifier, or too many values"  # type: ignore[operator]
     return None
+
+
+def row_ids(fields: list[Field]) -> Field | None:
+    """Return the field that tells rows apart, if one is named like an id."""
+    candidates = named(fields, "id|uuid|guid", r".+_(id|uuid|guid)")
+    return next((each for each in candidates if each.distinct > MIN_SHARE * len(each.values)), None)
 
 
 def is_numeric(field: Field) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from streamdrift.config.input import MAX_FEATURES, Input
+from streamdrift.config.input import MAX_EMBEDDINGS, MAX_FEATURES, Input
 from streamdrift.config.loading import parse_monitor
 from streamdrift.config.variables import escape_block
 from streamdrift.decoding import Decoder
@@ -15,7 +15,7 @@ from streamdrift.decoding.errors import quote
 from streamdrift.errors import InputError
 from streamdrift.files.format_inference import FormatInference
 from streamdrift.files.proposal.batches import BatchRows
-from streamdrift.files.proposal.features import is_numeric, why_left_out
+from streamdrift.files.proposal.features import is_numeric, row_ids, why_left_out
 from streamdrift.files.proposal.fields import Field
 from streamdrift.files.proposal.roles import assign_roles
 from streamdrift.files.proposal.sampling import SampledColumns, sample_data, sample_events
@@ -26,6 +26,7 @@ from streamdrift.files.tables import TableChunk
 from streamdrift.records.batch import Decoded, Ints
 from streamdrift.records.conventions import Conventions
 from streamdrift.records.outputs import ROLES
+from streamdrift.schema import KEYS
 
 _ROLES = ("timestamp", "time_of_day", "score", "prediction", "label")
 
@@ -76,12 +77,11 @@ def _named(known: Mapping[str, Any]) -> list[str]:
     roles = [known[role] for role in (*_ROLES, "segment_by") if known.get(role)]
     if isinstance(score := known.get("score"), dict):
         roles = [*(each for each in roles if each is not score), *score.values()]
-    return [
-        *roles,
-        *known.get("numeric", ()),
-        *known.get("categorical", ()),
-        *known.get("where", ()),
-    ]
+    return [*roles, *_features(known), *known.get("where", ())]
+
+
+def _features(block: Mapping[str, Any]) -> list[str]:
+    return [path for key in KEYS.values() for path in block.get(key) or ()]
 
 
 def _propose(
@@ -119,12 +119,12 @@ def _assign(
 ) -> tuple[dict[str, Any], dict[str, str]]:
     block = ({"rows": sample.rows_path} if sample.rows_path else {}) | dict(known)
     taken = set(_named(known)) - {known.get("segment_by")}
-    by_path = {path: _field(path, sample) for path in sample.columns}
+    by_path = {path: _field(path, sample) for path in sample.other_paths}
     batches = sample.batches or BatchRows()
     if batches.are_responses:  # The model's outputs are this monitor's features.
         known = {"score": None, "prediction": None, **known}
     given = {role: by_path.get(str(known[role])) for role in _ROLES if role in known}
-    listed = {*known.get("numeric", ()), *known.get("categorical", ())}
+    listed = set(_features(known))
     unlisted = [field for path, field in by_path.items() if path not in listed]
     if task := propose_task(unlisted, known, sample.own_names):
         block |= task.input
@@ -134,21 +134,34 @@ def _assign(
     block |= roles
     left_out |= task.left_out if task else {}
     left_out = batches.elsewhere | left_out
-    if known.get("numeric") or known.get("categorical"):
+    if listed:
         return block, dict(batches.elsewhere)
 
     taken |= {*roles.values(), *left_out}
     fields = [by_path[path] for path in by_path if path not in taken]
+    embeddings: list[str] = []
+    for path in sample.embeddings:
+        is_full = len(embeddings) == MAX_EMBEDDINGS
+        reason = f"past the limit of {MAX_EMBEDDINGS} embeddings" if is_full else None
+        if reason := batches.why_no_feature(path) or reason:
+            left_out[path] = reason
+        elif path not in taken:
+            embeddings.append(path)
+    if embeddings:
+        block["embeddings"] = embeddings
+        if "id" not in block and (ids := row_ids(fields)):  # They name a finding's example rows.
+            block["id"] = ids.path
+            fields.remove(ids)
     numeric: list[str] = []
     categorical: list[str] = []
     for field in fields:
-        is_full = len(numeric) + len(categorical) == MAX_FEATURES
+        is_full = len(numeric) + len(categorical) + len(embeddings) == MAX_FEATURES
         reason = f"past the limit of {MAX_FEATURES:,} features" if is_full else why_left_out(field)
         if reason := batches.why_no_feature(field.path) or reason:
             left_out[field.path] = reason
         else:
             (numeric if is_numeric(field) else categorical).append(field.path)
-    if not numeric and not categorical:
+    if not numeric and not categorical and not embeddings:
         reasons = "".join(f" {quote(path)}: {why}." for path, why in list(left_out.items())[:5])
         raise InputError(f"No field of the data looks like a feature.{reasons} Name them yourself.")
     return block | {"numeric": numeric, "categorical": categorical}, left_out

@@ -1,6 +1,6 @@
 """A sample of any data as one flat table, with a column for each path that a monitor could name."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -13,6 +13,7 @@ import polars as pl
 from streamdrift.config.input import MAX_FEATURES, MAX_PATH_STEPS
 from streamdrift.decoding import json_text
 from streamdrift.decoding.categories import read_categories
+from streamdrift.decoding.columns import nulls
 from streamdrift.decoding.envelopes import open_envelopes, open_event
 from streamdrift.decoding.errors import Unreadable
 from streamdrift.decoding.extractor import FieldExtractor
@@ -23,6 +24,7 @@ from streamdrift.errors import InputError
 from streamdrift.files.fields import flatten
 from streamdrift.files.names import no_column
 from streamdrift.files.proposal.batches import BatchRows, batch_rows
+from streamdrift.files.proposal.embeddings import is_embedding
 from streamdrift.files.reading import open_sources
 from streamdrift.files.selection import Selection
 from streamdrift.files.tables import TableChunk, unnamed_columns
@@ -32,6 +34,8 @@ SAMPLE_ROWS = 20_000
 
 _SAMPLE_BYTES = 32 << 20
 _ROWS_FOR_PATHS = 2_000  # Only this many events are searched for field names.
+# An embedding's values are not kept. A column of nulls, named with this ending, stands in for it.
+_WHOLE = "[:]"
 _NO_MATCH = "none of those sampled matches input.where"
 
 
@@ -48,6 +52,16 @@ class SampledColumns:
     """The names of a table's columns, before nested ones were taken apart."""
     batches: BatchRows | None = None
     """What is known of the fields, if the events are batches."""
+
+    @property
+    def embeddings(self) -> list[str]:
+        return [path.removesuffix(_WHOLE) for path in self.columns if path.endswith(_WHOLE)]
+
+    @property
+    def other_paths(self) -> list[str]:
+        """Those of no embedding. One chunk of a file may have shown an embedding's items."""
+        inside = tuple(f"{path}[" for path in self.embeddings)
+        return [path for path in self.columns if not f"{path}[".startswith(inside)]
 
 
 def sample_data(sources: Any, known: Mapping[str, Any], named: Sequence[str]) -> SampledColumns:
@@ -107,6 +121,8 @@ def _leaf_columns(series: pl.Series, path: str) -> Iterator[tuple[str, pl.Series
         yield from _leaves([{path: value} for value in series]).items()
     elif series.dtype == pl.Struct:
         yield from _all_leaf_columns(series.struct.unnest(), f"{path}.")
+    elif is_embedding(path, series):
+        yield path + _WHOLE, nulls(len(series), pl.Null)
     elif series.dtype in (pl.List, pl.Array):
         lists = series.arr.to_list() if series.dtype == pl.Array else series
         lengths = lists.list.len().drop_nulls().unique().to_list()
@@ -188,20 +204,25 @@ def _rows_under(path: str, event: dict[str, Any]) -> list[dict[str, Any]]:
 def _leaves(rows: list[dict[str, Any]]) -> dict[str, pl.Series]:
     """Return a column for each field that the rows have, and for each item of their vectors."""
     lengths: dict[str, set[int | None]] = {}
+    values: defaultdict[str, list[Any]] = defaultdict(list)
     for row in rows[:: len(rows) // _ROWS_FOR_PATHS + 1]:
         for path, value in flatten(row):
             if len(lengths) < 2 * MAX_FEATURES or path in lengths:
                 seen = lengths.setdefault(path, set())
                 if value is not None:
                     seen.add(len(value) if isinstance(value, list) else None)
-    paths = []
+                    values[path].append(value)
+    paths, embeddings = [], {}
     for path, seen in lengths.items():
+        if path and is_embedding(path, values[path]):
+            embeddings[path + _WHOLE] = nulls(len(rows), pl.Null)
+            continue
         length = seen.pop() if len(seen) == 1 else None
         is_vector = length and length <= MAX_FEATURES
         paths += [f"{path}[{at}]" for at in range(length or 0)] if is_vector else [path]
     paths = [path for path in paths if path and path.count(".") + path.count("[") < MAX_PATH_STEPS]
     columns = FieldExtractor(paths).columns(rows) if paths else {}
-    return {path: _typed(column) for path, column in columns.items()}
+    return {path: _typed(column) for path, column in columns.items()} | embeddings
 
 
 def _typed(column: list[Any]) -> pl.Series:
