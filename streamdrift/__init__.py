@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from streamdrift.api.backtest import Backtest
+    from streamdrift.api.controls import accept, mute, undo_accept, unmute
     from streamdrift.api.following import follow_alerts, follow_performance, follow_results
     from streamdrift.api.inspecting import status
     from streamdrift.api.monitors import FittedMonitor, fit, load
@@ -35,16 +36,21 @@ __all__ = [
     "Result",
     "StatusReport",
     "StreamdriftError",
+    "accept",
     "fit",
     "follow_alerts",
     "follow_performance",
     "follow_results",
     "load",
+    "mute",
     "status",
+    "undo_accept",
+    "unmute",
 ]
 
 _HOMES = {
     "api.backtest": ("Backtest",),
+    "api.controls": ("accept", "mute", "undo_accept", "unmute"),
     "api.following": ("follow_alerts", "follow_performance", "follow_results"),
     "api.inspecting": ("status",),
     "api.monitors": ("FittedMonitor", "fit", "load"),

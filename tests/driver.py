@@ -12,15 +12,18 @@ import pytest
 from streamdrift.config import parse_monitor
 from streamdrift.config.base import SECOND
 from streamdrift.engine import (
+    Progress,
     ProgressReporter,
     Start,
     StreamEvaluator,
     Summarizer,
     are_crowded,
+    config_fingerprint,
     handover,
     read_message,
     write_message,
 )
+from streamdrift.engine.accepting import choose_windows, learn
 from streamdrift.records.batch import Batch, Decoded
 from streamdrift.records.categorical import CategoricalColumn
 from streamdrift.records.events import Accounting, Alert, Result, to_json
@@ -72,9 +75,14 @@ def frame(batch):
     return pl.DataFrame({"t": times, "x": x, "y": y, "kind": batch.categorical[0].to_series()})
 
 
-def backtest(batch, monitor, reference):
+def backtest(batch, monitor, reference, controls=([], {})):
     """Return the results and the alerts of the same rows as a file."""
-    told = list(Replay(RowSource(monitor, frame(batch)), reference))
+
+    class Source(RowSource):
+        def controls(self, fingerprint):
+            return controls
+
+    told = list(Replay(Source(monitor, frame(batch)), reference))
     return [[each for each in told if isinstance(each, kind)] for kind in (Result, Alert)]
 
 
@@ -110,7 +118,10 @@ class Driver:
         self.now = now * SECOND
         self.tasks = [Summarizer(self.monitor, self.reference, p) for p in range(partitions)]
         self.reporter = ProgressReporter(self.monitor)
-        self.evaluator = StreamEvaluator(self.monitor, self.reference, self)
+        self.controls = {}
+        self.evaluator = StreamEvaluator(
+            self.monitor, self.reference, self, None, 0, self.controls.get
+        )
         self.backlog = set()
         self.unread = set()
         self.log = []
@@ -153,6 +164,20 @@ class Driver:
             self.clocks.setdefault((event.id, event.revision), self.now / SECOND)
             self.events.append(event)
 
+    def give(self, control):
+        self.controls[control.id] = control
+        self.deliver(write_message(Progress(self.now, 0, controls=[control.id])))
+
+    def accept(self, features=(), start=None, stop=None, why="", deliver=True):
+        standing, given = self.evaluator.standing(), (f"a{self.now}", self.now, "ana", why)
+        windows = choose_windows(self.monitor, standing, features, start, stop)
+        held_to = standing.assessor.reference
+        fingerprint = config_fingerprint(self.monitor, self.reference)
+        accept = learn(self.monitor, held_to, windows, features, given, standing.first, fingerprint)
+        if deliver:
+            self.give(accept)
+        return accept
+
     def wait(self, seconds=15, step=1):
         for _ in range(round(seconds / step)):
             self.now += round(step * SECOND)
@@ -178,7 +203,9 @@ class Driver:
         settings = self.monitor, self.reference
         self.tasks = [Summarizer.restore(*settings, snapshot) for snapshot in self.snapshots]
         self.reporter = ProgressReporter(self.monitor)
-        self.evaluator = StreamEvaluator(*settings, self, self.evaluator.snapshot())
+        self.evaluator = StreamEvaluator(
+            *settings, self, self.evaluator.snapshot(), 0, self.controls.get
+        )
         self._catch_up()
 
     def restart(self):
@@ -197,7 +224,7 @@ class Driver:
             for p, offset in sorted(left.offsets.items())
         ]
         self.reporter = ProgressReporter(self.monitor)
-        self.evaluator = StreamEvaluator(*settings, self, left.snapshot)
+        self.evaluator = StreamEvaluator(*settings, self, left.snapshot, 0, self.controls.get)
         self.checkpoint()
         self._catch_up()
         return left

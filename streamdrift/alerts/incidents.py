@@ -34,6 +34,7 @@ from streamdrift.config.base import DAY
 from streamdrift.records.events import Alert
 from streamdrift.records.measures import SEVERITIES, Finding
 from streamdrift.records.stored import Stored
+from streamdrift.windows.watermark import BEFORE_ALL
 
 # Unless `fire_after` is set, drift fires on its second window, or at once at this strength.
 DECISIVE_STRENGTH = 1.5
@@ -41,7 +42,7 @@ _LEADING_FINDINGS = 3
 
 # A cause has come back if it returns within this time. That covers nightly causes on hourly windows
 # and weekly ones on daily windows, and leaves out the seasons of the year.
-_MEMORY_WINDOWS, _MAX_MEMORY = 24, 60 * DAY
+MAX_PATIENCE, _MAX_MEMORY = 24, 60 * DAY
 # Each return makes its incident wait so many times longer before it is resolved: 8 windows after
 # the first, which spans the days between two weekends.
 _BACKOFF = 4
@@ -63,6 +64,8 @@ class Incident(Stored):
     """Critical windows in a row."""
     seen: int = 0
     """The index of the last window that had one of its causes."""
+    began: int = BEFORE_ALL
+    """The index of the window in which it began, or last came back."""
 
     def since(self, count: int) -> list[Cause]:
         return [cause for seen, causes in self.causes.items() if seen >= count for cause in causes]
@@ -86,7 +89,7 @@ class DriftIncidents:
     def __init__(self, monitor: Monitor, factory: AlertFactory, state: IncidentsState) -> None:
         self.state, self._factory, self._settings = state, factory, monitor.alerts
         self._places = {name: at for at, name in enumerate(monitor.input.features)}
-        self._memory = min(_MEMORY_WINDOWS, _MAX_MEMORY // (monitor.window.every or 1))
+        self._memory = min(MAX_PATIENCE, _MAX_MEMORY // (monitor.window.every or 1))
         if monitor.alerts.resolve_after:
             self._memory = 0  # The user has said when an incident is over.
 
@@ -218,7 +221,7 @@ class DriftIncidents:
             incident.returns += 1
         else:
             incident = Incident(self._factory.fire("drift", notice, verdict.index))
-        incident.gathering = state.count - windows + 2
+        incident.gathering, incident.began = state.count - windows + 2, verdict.index - windows + 1
         incident.critical = int(notice.severity == "critical")
         self._note(incident, findings, verdict)
         state.open.append(incident)

@@ -18,10 +18,12 @@ from streamdrift.alerts.lifecycle import withdraw
 from streamdrift.alerts.state_machine import AlertStateMachine, StateMachineState
 from streamdrift.alerts.verdict import WindowVerdict, max_verdicts
 from streamdrift.config import Monitor
+from streamdrift.records.controls import Accept, AnyControl
 from streamdrift.records.events import Alert, to_json
 from streamdrift.records.ids import derive_id
 from streamdrift.records.stored import Stored, to_builtins
 from streamdrift.reference import Reference
+from streamdrift.windows.watermark import BEFORE_ALL
 
 # So many windows are counted again after a revision, which takes some 20 ms for 20 features.
 _RECOUNTED = 256
@@ -55,7 +57,10 @@ class AlertReconciler:
         self.counted: list[WindowVerdict] = []
         """The recent windows that count, in order."""
         self._state = state
-        self._machine_from = partial(AlertStateMachine, monitor, reference, fingerprint)
+        self._accepts: list[Accept] = []
+        self._machine_from = partial(
+            AlertStateMachine, monitor, reference, fingerprint, self._accepts
+        )
         self._base = self._machine_from(state.base)
         self._ahead: AlertStateMachine | None = None
         self._max_verdicts = max_verdicts(monitor)
@@ -66,6 +71,15 @@ class AlertReconciler:
     def latest(self) -> WindowVerdict | None:
         """The last window counted."""
         return (self._ahead or self._base).latest
+
+    @property
+    def beginnings(self) -> list[tuple[Alert, int]]:
+        return (self._ahead or self._base).beginnings
+
+    def adopt(self, control: AnyControl) -> None:
+        if isinstance(control, Accept):
+            self._accepts.append(control)
+            self._ahead = None
 
     def save(self) -> None:
         """Bring the state that was passed in up to date."""
@@ -103,10 +117,14 @@ class AlertReconciler:
         """
         verdicts = self._without_strays(front)
         counted = list(filter(None, map(trusted, verdicts)))
-        if self._ahead is None or counted[: len(self.counted)] != self.counted:
+        # An accept has been counted as soon as it came, so an earlier window cannot follow it.
+        accepted = max((each.first for each in self._accepts), default=BEFORE_ALL)
+        behind = any(each.index < accepted for each in counted[len(self.counted) :])
+        if self._ahead is None or behind or counted[: len(self.counted)] != self.counted:
             self._ahead, self.counted = self._machine_from(self._base.state()), []
         new, self.counted = counted[len(self.counted) :], counted
         raised = [(verdict.index, alert) for verdict in new for alert in self._ahead.step(verdict)]
+        raised += [(accepted, alert) for alert in self._ahead.accept_until(accepted)]
         alerts = self._reconcile(raised, self._ahead.firing)
         self._advance_base(verdicts, front)
         return alerts
@@ -162,6 +180,9 @@ class AlertReconciler:
         for alert in revived:
             state.firing[alert.incident] = replace(alert, id=derive_id(alert.id, state.corrections))
             alerts.append(state.firing[alert.incident])
+        for incident, told in state.firing.items():
+            if incident in current and told.features != current[incident].features:
+                state.firing[incident] = replace(told, features=current[incident].features)
         state.corrections += bool(gone or revived)
         return alerts
 
@@ -176,4 +197,5 @@ class AlertReconciler:
                 break
             del state.verdicts[verdict.index]
             state.base_index, state.reach = verdict.index, max(state.reach - _REACH_DECAY, 0)
-        state.sent = {key: at for key, at in state.sent.items() if at in state.verdicts}
+        kept = state.verdicts.keys() | {each.first for each in self._accepts}
+        state.sent = {key: at for key, at in state.sent.items() if at in kept}

@@ -1,6 +1,6 @@
 """Turning windows' verdicts into alerts. Each window is counted once, in order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -23,8 +23,9 @@ from streamdrift.alerts.lifecycle import (
 from streamdrift.alerts.verdict import MIN_BAD_RECORDS, WindowVerdict
 from streamdrift.alerts.volume import Volume, VolumeState
 from streamdrift.config import Monitor
-from streamdrift.evaluation.slow_drift import SlowDrift
-from streamdrift.records.events import Alert, AlertKind
+from streamdrift.evaluation.slow_drift import MEMORY, SlowDrift
+from streamdrift.records.controls import Accept
+from streamdrift.records.events import Alert, AlertKind, Window
 from streamdrift.records.measures import Finding
 from streamdrift.records.stored import Stored
 from streamdrift.reference import Reference
@@ -40,6 +41,8 @@ class StateMachineState(Stored):
     judged: int | None = None
     """The last window whose verdict on drift was counted."""
     duplicates: IncidentState = field(default_factory=IncidentState)
+    accepted: list[str] = []
+    """The ids of the accepts that have been counted."""
 
 
 class AlertStateMachine:
@@ -48,15 +51,20 @@ class AlertStateMachine:
         monitor: Monitor,
         reference: Reference,
         fingerprint: str,
+        accepts: Sequence[Accept] = (),
         state: StateMachineState | None = None,
     ) -> None:
+        """`accepts` may grow later on."""
         state = deepcopy(state) or StateMachineState()
         if stored := state.incidents.pop("drift", None):
             state.drift = take_over(stored)
         self._state, self._settings, self._features = state, monitor.alerts, monitor.input.features
         self._factory = AlertFactory(monitor.name, reference.hash, fingerprint)
         self._drift = DriftIncidents(monitor, self._factory, state.drift)
-        self._slow = SlowDrift(reference.baseline, monitor) if monitor.alerts.slow_drift else None
+        self._accepts = accepts
+        # A rolling baseline follows slow drift, in place of an alert.
+        wanted = monitor.alerts.slow_drift and not monitor.rolling_windows
+        self._slow = SlowDrift(reference.baseline, monitor) if wanted else None
         if self._slow is not None and state.slow is not None:
             self._slow.restore(state.slow)
         every, history = monitor.window.every, reference.baseline.history
@@ -71,6 +79,31 @@ class AlertStateMachine:
         others = (each.firing for each in (*self._state.incidents.values(), self._state.duplicates))
         return [*self._drift.firing, *filter(None, others)]
 
+    @property
+    def beginnings(self) -> list[tuple[Alert, int]]:
+        """Each open incident of drift, and the window from which it has been as it is now."""
+        found = [(each.alert, each.began) for each in self._state.drift.open]
+        if (slow := self._state.incidents.get("slow_drift")) and slow.firing:
+            found.append((slow.firing, (self._state.judged or 0) - MEMORY))
+        return found
+
+    def accept_until(self, window: int) -> Iterator[Alert]:
+        """Count the accepts that hold by this window, and resolve the incidents that they cover."""
+        state = self._state
+        for accept in self._accepts:
+            if accept.first > window or accept.id in state.accepted:
+                continue
+            state.accepted.append(accept.id)
+            why = f": {accept.why}" if accept.why else "."
+            last = state.latest.window if state.latest else Window(None, None, 0)
+            notice = AlertContent(f"Accepted as the new normal by {accept.who}{why}", last)
+            yield from self._drift.accept(accept.features, notice, accept.id)
+            slow = state.incidents.get("slow_drift")
+            left = self._slow and self._slow.accept(accept.features, accept.rows, accept.windows)
+            if slow and slow.firing and not left:
+                del state.incidents["slow_drift"]
+                yield self._factory.resolve(slow.firing, notice, accept.id)
+
     def state(self) -> StateMachineState:
         """Return a view of the state, which holds until the next step."""
         self._state.slow = self._slow and self._slow.state()
@@ -78,6 +111,7 @@ class AlertStateMachine:
 
     def step(self, verdict: WindowVerdict) -> Iterator[Alert]:
         """Count the next window. One too small to judge says nothing about drift, either way."""
+        yield from self.accept_until(verdict.index)
         before, self._state.latest = self._state.latest, verdict
         yield from self._data_quality(verdict)
         yield from self._duplicates(verdict)

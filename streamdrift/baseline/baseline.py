@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
 from streamdrift.baseline.embeddings import EmbeddingBaseline
 from streamdrift.baseline.model import ModelBaseline
 from streamdrift.baseline.outputs import OutputBaseline
@@ -15,7 +17,7 @@ from streamdrift.baseline.ztest import Overdispersion, ScoreMoments
 from streamdrift.config import Windowing
 from streamdrift.records.batch import Floats, Ints
 from streamdrift.records.outputs import OutputKey
-from streamdrift.sketches.bins import Bins, Singles
+from streamdrift.sketches.bins import BINS, Bins, Singles
 from streamdrift.sketches.sketch import Sketch
 from streamdrift.sketches.summary import Parts
 
@@ -104,6 +106,14 @@ class TargetSums:
     rows: Floats
     """How many of those bins' rows have an expected target."""
     by_score: Floats
+
+    @classmethod
+    def of(cls, target: Floats, bins: Bins, by_score: Floats) -> Self:
+        sums, rows = (
+            np.array([np.bincount(row, weights, BINS) for row in bins], np.float64)
+            for weights in (np.nan_to_num(target), 1.0 - np.isnan(target))
+        )
+        return cls(sums, rows, by_score)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,20 @@ from streamdrift.cli.terminal import say
 from streamdrift.errors import StreamdriftError
 
 # Each is a module of this package that defines `command`.
-_COMMANDS = ("demo", "init", "fit", "run", "replay", "send", "alerts", "status", "skip-gap")
+_COMMANDS = (
+    "demo",
+    "init",
+    "fit",
+    "run",
+    "replay",
+    "send",
+    "alerts",
+    "status",
+    "accept",
+    "mute",
+    "unmute",
+    "skip-gap",
+)
 
 
 class _Commands(click.Group):

@@ -60,3 +60,20 @@ def source_options(command: Command) -> Command:
     ):
         command = decorate(command)
     return command
+
+
+def control_options(feature_help: str) -> Callable[[Command], Command]:
+    """Add MONITOR, --feature and --why, as `monitor_file`, `features` and `why`."""
+
+    def add(command: Command) -> Command:
+        for decorate in (
+            click.option("--why", default="", help="A reason, which is stored with it."),
+            click.option(
+                "--feature", "features", multiple=True, help=f"{feature_help} May be repeated."
+            ),
+            click.argument("monitor_file", metavar="MONITOR", type=Path),
+        ):
+            command = decorate(command)
+        return command
+
+    return add

@@ -14,6 +14,9 @@ from streamdrift.config.labels import LateLabels
 _LabelRole = Literal["performance", "join"]
 TopicRole = Literal["results", "alerts", "rejected", "partials", "checkpoints", _LabelRole]
 
+# Fewer windows cannot show how windows vary. The most is over a month of minutes.
+_ROLLING_WINDOWS = range(7, 50_001)
+
 
 class Windowing(Section):
     """Tumbling windows: `every` so long in event time, or so many `rows`."""
@@ -63,6 +66,12 @@ class Alerting(Section):
         return self.resolve_after or 2
 
 
+class Rolling(Section):
+    """A baseline that is learned anew `every` so often, from the windows since the last time."""
+
+    every: Duration | None = Field(None, gt=0)
+
+
 class Topics(Section):
     """Names that replace `<name>.drift.<role>`."""
 
@@ -85,6 +94,7 @@ class Monitor(Section):
     reconstruction: Reconstruction = Reconstruction()
     thresholds: Thresholds = Thresholds()
     alerts: Alerting = Alerting()
+    baseline: Rolling = Rolling()
     topics: Topics = Topics()
 
     @property
@@ -96,6 +106,11 @@ class Monitor(Section):
         """The topics that this monitor writes. Two are only for labels that come on a topic."""
         unused = () if self.labels and self.labels.topic else get_args(_LabelRole)
         return [role for role in get_args(TopicRole) if role not in unused]
+
+    @property
+    def rolling_windows(self) -> int:
+        """How many windows a rolling baseline lasts, or 0 if the baseline does not roll."""
+        return (self.baseline.every or 0) // (self.window.every or 1)
 
     def topic(self, role: TopicRole) -> str:
         return getattr(self.topics, role) or f"{self.name}.drift.{role}"
@@ -113,6 +128,17 @@ class Monitor(Section):
     def _joinable_labels(self) -> Self:
         if self.labels is not None:
             self.labels.check(self.input)
+        return self
+
+    @model_validator(mode="after")
+    def _rolls_whole_windows(self) -> Self:
+        if self.baseline.every and not self.window.every:
+            raise ValueError("baseline.every needs time windows. Set window.every, or remove it")
+        if self.baseline.every and self.rolling_windows not in _ROLLING_WINDOWS:
+            raise ValueError(
+                f"baseline.every must be {_ROLLING_WINDOWS[0]} to {_ROLLING_WINDOWS[-1]:,} windows "
+                f"long, and is {self.rolling_windows:,}"
+            )
         return self
 
     @model_validator(mode="after")

@@ -26,15 +26,19 @@ from streamdrift.alerts.watchdog import Counts, Observation, Watchdog
 from streamdrift.config import Monitor
 from streamdrift.config.base import SECOND
 from streamdrift.engine import horizon
+from streamdrift.engine.accepting import Standing
 from streamdrift.engine.accumulator import WindowAccumulator
 from streamdrift.engine.codec import read_evaluator, write_evaluator
 from streamdrift.engine.completeness import CompletenessGate
+from streamdrift.engine.controls import AdoptedControls, ControlState, Lookup
+from streamdrift.engine.fingerprint import config_fingerprint
 from streamdrift.engine.lookback import MAX_LOOKBACK
 from streamdrift.engine.messages import Cutoff, Message, Partial, PartitionProgress, Progress
 from streamdrift.engine.partials import IndexedWindows, PartialIndex, PartialStore
 from streamdrift.engine.position import Position
 from streamdrift.engine.results import ResultBuilder
 from streamdrift.engine.state import EvaluatorState, WindowState
+from streamdrift.records.controls import Mute
 from streamdrift.records.events import Alert, Result, to_json
 from streamdrift.reference import Reference
 from streamdrift.windows.watermark import AFTER_ALL, BEFORE_ALL, FUTURE
@@ -56,6 +60,7 @@ class StreamEvaluator:
         partials: PartialStore,
         snapshot: bytes | None = None,
         reuse_count: int = 0,
+        controls: Lookup = lambda id: None,
     ) -> None:
         if snapshot is None:
             state, self._index = EvaluatorState(monitor.window.every), PartialIndex()
@@ -70,12 +75,21 @@ class StreamEvaluator:
         self._provisional = SortedSet(
             w for w, held in state.windows.items() if held.results and not held.final
         )
-        self._results = ResultBuilder(monitor, reference, reuse_count)
+        self._results = ResultBuilder(monitor, reference, reuse_count, state.controls.rolls)
+        self._baselines = self._results.baselines
         self._gate = CompletenessGate(monitor, state.completeness, self._windows)
         self._reconciler = AlertReconciler(
             monitor, reference, self._results.fingerprint, state.reconciler
         )
         self._watchdog = Watchdog(monitor, reference, self._results.fingerprint, state.watchdog)
+        self._silencer = state.controls.silencer
+        self._silencer.start(state.incidents)
+        self._controls = AdoptedControls(
+            state.controls, controls, config_fingerprint(monitor, reference)
+        )
+        for control in self._controls.controls:
+            self._baselines.adopt(control)
+            self._reconciler.adopt(control)
 
     @property
     def cutoff(self) -> Cutoff:
@@ -89,6 +103,10 @@ class StreamEvaluator:
     @property
     def firing(self) -> list[Alert]:
         return self._state.firing
+
+    @property
+    def controls(self) -> ControlState:
+        return self._state.controls
 
     @property
     def blind(self) -> dict[str, str]:
@@ -107,8 +125,28 @@ class StreamEvaluator:
             self._add(message, address)
             return
         self._note(message)
+        self.adopt(message.controls)
+        latest = self._reconciler.latest
+        muted = self._controls.muted(message.clock, latest.index if latest else BEFORE_ALL)
+        yield from self._silencer.release(self._state.incidents, muted)
+        for event in self._advance(message):
+            yield from (
+                self._silencer.filter([event], muted) if isinstance(event, Alert) else [event]
+            )
+        yield from self._silencer.release(self._state.incidents, muted)
+
+    def standing(self) -> Standing:
+        """Return what an accept is made from."""
+        # A window far ahead of the stream holds stray times.
+        front = max((each.passed for each in self._state.progress.values()), default=BEFORE_ALL)
+        judged = (index for index, held in reversed(self._windows.items()) if held.published)
+        first = max(self._state.sealed, next((at + 1 for at in judged if at <= front), BEFORE_ALL))
+        assessor = self._baselines.assessor(first, self._store)
+        return Standing(first, assessor, self._store, self._reconciler.beginnings)
+
+    def _advance(self, message: Progress) -> Iterator[Result | Alert]:
         partitions = list(self._state.progress.values())
-        if len(partitions) < self._state.partitions:
+        if len(partitions) < max(self._state.partitions, 1):
             yield from self._watchdog.check_reading(message.clock, None, message.trouble)
             return
         position = Position.of(partitions, message.clock)
@@ -138,7 +176,7 @@ class StreamEvaluator:
                 self._watchdog.note_arrival(index, before, part.written)
         self._index.add(index, part.partition, part.first_offset, address)
         held.add(part.rows, part.sent)
-        self._results.forget(index)
+        self._baselines.forget(index)
         if part.repeat:
             self._mark_stale_after([index])
         else:
@@ -154,6 +192,16 @@ class StreamEvaluator:
                 known[each.partition] = each
         for number in known.keys() & progress.idle:
             known[number] = replace(known[number], idle=True, clock=progress.idle_at)
+
+    def adopt(self, ids: list[str]) -> None:
+        """Take accepts and mutes by their ids. A worker leaves this to `receive`."""
+        for control in self._controls.adopt(ids):
+            self._baselines.adopt(control)
+            self._reconciler.adopt(control)
+            if not isinstance(control, Mute) and control.first is not None:
+                # A window may have been judged while the control was on its way.
+                self._baselines.forget(control.first)
+                self._mark_stale_from(control.first)
 
     def _judge_due(self, position: Position) -> Iterator[Result]:
         """Yield the results that are due. The caller of `receive` writes them out."""
@@ -207,11 +255,21 @@ class StreamEvaluator:
 
     def _mark_stale_after(self, grown: Iterable[int]) -> None:
         """Mark the results that rest on windows which have gained rows."""
+        grown, period = list(grown), self._baselines.period
+        if grown and period:
+            self._mark_stale_from((min(grown) // period + 1) * period)
         for index in grown:
             for later in islice(self._windows.irange(index + 1), MAX_LOOKBACK):
                 if (held := self._windows[later]).since <= index:
                     held.stale = True
                     self._stale.add(later)
+
+    def _mark_stale_from(self, first: int) -> None:
+        """Mark the results whose baseline has changed."""
+        for index in self._windows.irange(first):
+            if (held := self._windows[index]).published:
+                held.stale = True
+                self._stale.add(index)
 
     def _total(
         self, index: int, final: bool, now: int
@@ -273,9 +331,10 @@ class StreamEvaluator:
             del self._windows[index]
         for index in strays:
             self._index.remove(index)
-            self._results.forget(index)
+            self._baselines.forget(index)
         # Later windows still look back at the latest sealed ones.
-        self._index.trim(state.sealed, keep=MAX_LOOKBACK)
+        self._index.trim(state.sealed, keep=MAX_LOOKBACK + self._baselines.period)
+        self._baselines.seal(state.sealed)
 
     def _observe(self, partitions: list[PartitionProgress], position: Position) -> Observation:
         every = self._settings.every

@@ -92,5 +92,6 @@ def alerts_only(snapshot: bytes) -> bytes:
     """Return the snapshot of an evaluator that has the same incidents, and has read nothing."""
     state, _ = read_evaluator(snapshot)
     kept = EvaluatorState(state.every, reconciler=state.reconciler, watchdog=state.watchdog)
+    kept.controls = state.controls
     kept.completeness.reversals = state.completeness.reversals
     return write_evaluator(kept, PartialIndex())

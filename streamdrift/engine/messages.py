@@ -83,6 +83,8 @@ class Progress(Stored):
     idle_at: int = 0
     trouble: str | None = None
     """Why this worker cannot read, if it knows."""
+    controls: list[str] = []
+    """The ids of accepts and mutes, which hold from this message on."""
 
 
 class Cutoff(Stored):

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +11,11 @@ import numpy as np
 from streamdrift.alerts.verdict import WindowVerdict
 from streamdrift.config import Monitor
 from streamdrift.engine.accumulator import WindowAccumulator
+from streamdrift.engine.baselines import Baselines, Rolls
 from streamdrift.engine.fingerprint import config_fingerprint
-from streamdrift.engine.lookback import Lookback, Subject, WindowStore
-from streamdrift.evaluation import Trend, WindowEvaluator
+from streamdrift.engine.lookback import Subject, WindowStore
+from streamdrift.evaluation import Trend
+from streamdrift.records.controls import Accept
 from streamdrift.records.events import Basis, Result, Window, to_datetime
 from streamdrift.records.ids import derive_id
 from streamdrift.records.measures import Assessment
@@ -30,18 +31,19 @@ class Judged(NamedTuple):
 
 
 class ResultBuilder:
-    def __init__(self, monitor: Monitor, reference: Reference, reuse_count: int = 0) -> None:
+    def __init__(
+        self,
+        monitor: Monitor,
+        reference: Reference,
+        reuse_count: int = 0,
+        rolls: Rolls | None = None,
+    ) -> None:
         """`reuse_count` gives new ids to a configuration that was in force before."""
         reference.check(monitor)
         self.fingerprint = derive_id(config_fingerprint(monitor, reference), reuse_count)
+        self.baselines = Baselines(monitor, reference, {} if rolls is None else rolls)
         self._monitor = monitor
         self._reference = reference
-        self._evaluator = WindowEvaluator(reference, monitor)
-        self._lookback = Lookback(monitor, reference, self._evaluator)
-
-    def forget(self, window: int) -> None:
-        """Hear that a window has gained rows."""
-        self._lookback.forget(window)
 
     def build(
         self, windows: Iterable[tuple[int, WindowAccumulator, bool]], store: WindowStore
@@ -51,32 +53,12 @@ class ResultBuilder:
         A window is given as its number, all its rows, and whether its result is final. The windows
         before it are looked up in `store`.
         """
-        windows = iter(windows)
-        while stack := list(islice(windows, self._evaluator.stack_size)):
-            subjects = self._lookback.subjects([window[:2] for window in stack], store)
-            whole = self._assess(self._evaluator, [each for each in subjects if each.coverage == 1])
-            for window, subject in zip(stack, subjects, strict=True):
-                found = whole if subject.coverage == 1 else self._assess(self._of_parts, [subject])
-                yield self._result(*window, subject, *next(found))
-
-    @cached_property
-    def _of_parts(self) -> WindowEvaluator:
-        """An evaluator of shorter windows, whose limits allow for how a window's parts differ."""
-        window = self._monitor.window
-        shortest = window.model_copy(update={"every" if window.every else "rows": 1})
-        return WindowEvaluator(
-            self._reference, self._monitor.model_copy(update={"window": shortest})
-        )
-
-    def _assess(
-        self, evaluator: WindowEvaluator, subjects: list[Subject]
-    ) -> Iterator[tuple[Assessment, Trend]]:
-        every = self._monitor.window.every
-        yield from evaluator.assess_many(
-            [each.summary for each in subjects],
-            [every and each.middle * every for each in subjects],
-            [each.earlier for each in subjects],
-        )
+        by_baseline = groupby(windows, lambda window: self.baselines.assessor(window[0], store))
+        for assessor, run in by_baseline:
+            while stack := list(islice(run, assessor.stack_size)):
+                found = assessor.assess([window[:2] for window in stack], store)
+                for window, assessed in zip(stack, found, strict=True):
+                    yield self._result(*window, *assessed, assessor.accept)
 
     def _times(
         self, first: int, last: int, span: tuple[int, int] | None
@@ -94,6 +76,7 @@ class ResultBuilder:
         subject: Subject,
         assessment: Assessment,
         trend: Trend,
+        accept: Accept | None,
     ) -> Judged:
         start, end = self._times(index, index, accumulator.span)
         window = Window(start, end, accumulator.rows, None if self._monitor.window.every else index)
@@ -109,6 +92,7 @@ class ResultBuilder:
             final=final,
             monitor=self._monitor.name,
             reference=self._reference.hash,
+            baseline=accept.id if accept else None,
             basis=basis,
             coverage=subject.coverage,
             duplicate_rate=subject.duplicate_rate,

@@ -5,6 +5,7 @@ from msgspec import field
 from streamdrift.alerts.reconciler import ReconcilerState
 from streamdrift.alerts.verdict import WindowVerdict
 from streamdrift.alerts.watchdog import WatchdogState
+from streamdrift.engine.controls import ControlState
 from streamdrift.engine.messages import Cutoff, PartitionNumber, PartitionProgress
 from streamdrift.records.events import Accounting, Alert
 from streamdrift.records.measures import Status
@@ -141,7 +142,13 @@ class EvaluatorState(Stored):
     completeness: CompletenessState = field(default_factory=CompletenessState)
     reconciler: ReconcilerState = field(default_factory=ReconcilerState)
     watchdog: WatchdogState = field(default_factory=WatchdogState)
+    controls: ControlState = field(default_factory=ControlState)
+
+    @property
+    def incidents(self) -> list[Alert]:
+        return [*self.reconciler.firing.values(), *self.watchdog.firing.values()]
 
     @property
     def firing(self) -> list[Alert]:
-        return [*self.reconciler.firing.values(), *self.watchdog.firing.values()]
+        """The open incidents that subscribers have heard of."""
+        return [each for each in self.incidents if not self.controls.silencer.hides(each)]

@@ -6,6 +6,7 @@ allows for the reference's own sampling error, and for the excess variance and t
 of the reference's windows. Charts are kept in units of that limit: a drift starts at ±1.
 """
 
+from collections.abc import Collection
 from dataclasses import astuple, dataclass
 from typing import Any
 
@@ -34,6 +35,7 @@ ABRUPT = 3.0  # A window this many limits out is left to the detectors, and not 
 ENDED = 8.0  # The log-likelihood ratio of "back to normal" to "still shifted" that ends a drift.
 STIRRING = 0.3  # A drift's stretch began when its chart passed this, about one standard error.
 MAX_FINDINGS = 5
+MEMORY = round(1 / FADING)  # The windows that a chart takes to cross its limit, roughly.
 
 
 @dataclass
@@ -63,6 +65,8 @@ class SlowDrift:
         self._history = shifts, means, rows
         self._charts = [_chart(0.0) for _ in self._features]
         self._drifts: dict[int, _Drift] = {}
+        self._accepted: dict[int, float] = {}
+        """The variance of each accepted feature's new centre."""
         self._stretches = np.zeros((len(self._features), 2))
         """For each feature, the windows since its chart stirred, and the sum of their means."""
 
@@ -72,7 +76,10 @@ class SlowDrift:
             return []  # Windows of another size than the fitted one have no trend.
         usable = (trend[:, ROWS] >= MIN_ROWS) & np.isfinite(trend[:, SHIFT])
         sampling = 1 / np.where(usable, trend[:, ROWS], MIN_ROWS)
-        deviation = np.sqrt(sampling * FADING / (2 - FADING) + self._uncertainty)
+        variance = sampling * FADING / (2 - FADING) + self._uncertainty
+        if self._accepted:
+            variance[list(self._accepted)] += list(self._accepted.values())
+        deviation = np.sqrt(variance)
         limits = np.maximum(self._critical * deviation, self._floor)
         shifts = np.where(usable, trend[:, SHIFT] / limits, 0).tolist()
 
@@ -96,16 +103,27 @@ class SlowDrift:
         largest = sorted(self._drifts, key=lambda at: (-abs(self._charts[at].get()), at))
         return [self._finding(feature) for feature in largest[:MAX_FINDINGS]]
 
+    def accept(self, features: Collection[str], rows: int, windows: int) -> bool:
+        """Start these features' charts afresh, or all if none is named. Say if a drift is left."""
+        for at, name in enumerate(self._features):
+            if name in features or not features:
+                self._charts[at] = _chart(0.0)
+                self._drifts.pop(at, None)
+                self._accepted[at] = 1 / rows + float(self._noise[at]) / windows
+        return bool(self._drifts)
+
     def state(self) -> dict[str, Any]:
         return {
             "levels": [chart.get() for chart in self._charts],
             "drifts": [[feature, *astuple(drift)] for feature, drift in self._drifts.items()],
+            "accepted": list(self._accepted.items()),
             "stretches": self._stretches.tolist(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self._charts = [_chart(level) for level in state["levels"]]
         self._drifts = {feature: _Drift(*drift[:2]) for feature, *drift in state["drifts"]}
+        self._accepted = dict(state.get("accepted", ()))
         # Release 0.1.0 kept no stretches, so those begin anew.
         self._stretches = np.array(state.get("stretches", 0 * self._stretches))
 
@@ -135,7 +153,7 @@ class SlowDrift:
         """Return the reference's mean, unless its windows' means do not follow their ranks."""
         shifts, means, rows = (column[:, feature] for column in self._history)
         shifts, means, rows = shifts[rows > 0], means[rows > 0], rows[rows > 0]
-        if len(rows) < 3 or not (shifts.std() and means.std()):
+        if feature in self._accepted or len(rows) < 3 or not (shifts.std() and means.std()):
             return None
         tracks = np.corrcoef(shifts, means)[0, 1] > 0.7
         return float(np.average(means, weights=rows)) if tracks else None

@@ -62,6 +62,9 @@ class Checkpoints:
     def close(self) -> None:
         self._reader.close()
 
+    def names(self) -> list[str]:
+        return list(self._values)
+
     def get(self, name: str) -> bytes | None:
         value = self._values.get(name)
         return None if value is None else value.data

@@ -45,7 +45,7 @@ def topic_settings(monitor: Monitor, role: TopicRole) -> dict[str, str]:
     """Return the settings that one of a monitor's own topics needs."""
     settings = {"cleanup.policy": "compact" if role == "checkpoints" else "delete"}
     retention = {
-        "partials": 2 * monitor.window.effective_horizon + 7 * DAY,
+        "partials": 2 * monitor.window.effective_horizon + 7 * DAY + (monitor.baseline.every or 0),
         # Whoever wants to know what is firing reads this topic, and an incident can last months.
         "alerts": 365 * DAY,
     }

@@ -58,6 +58,8 @@ class Result(Assessment):
     monitor: str
     reference: str
     window: Window
+    baseline: str | None = None
+    """The id of the accepted or rolling baseline that it was held to, if any."""
     basis: Basis | None = None
     """None if the rows are too few for a verdict."""
     coverage: float = 1.0

@@ -31,7 +31,7 @@ from streamdrift.reference.surrogate import fit_surrogate
 from streamdrift.reference.traffic import fit_traffic
 from streamdrift.reference.validation import validate
 from streamdrift.schema import FeatureSchema
-from streamdrift.sketches.bins import BINS, MISSING, Bins, count
+from streamdrift.sketches.bins import MISSING, Bins, count
 from streamdrift.sketches.categories import Categories
 from streamdrift.sketches.numbers import MAX_VALUE
 from streamdrift.tasks import TASKS
@@ -227,11 +227,7 @@ def _fit_other_sizes(
 
 
 def _sum_target(target: Floats, score: Floats | None, bins: Bins) -> TargetSums:
-    sums, rows = (
-        np.array([np.bincount(row, weights, BINS) for row in bins], np.float64)
-        for weights in (np.nan_to_num(target), 1.0 - np.isnan(target))
-    )
     score = np.full(len(target), np.nan) if score is None else score
     scored = ~np.isnan(score)
     by_score = np.bincount(score_bins(score[scored]), target[scored], SCORE_BINS)
-    return TargetSums(sums, rows, by_score.astype(np.float64))
+    return TargetSums.of(target, bins, by_score.astype(np.float64))

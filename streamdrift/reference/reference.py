@@ -1,5 +1,6 @@
 """A reference: a frozen encoder, and the baseline that was fitted with it. It holds no raw rows."""
 
+import zlib
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +13,7 @@ from streamdrift.encoder import Encoder
 from streamdrift.records.batch import Batch
 from streamdrift.records.conventions import Conventions
 from streamdrift.records.profile import ReferenceProfile
+from streamdrift.records.stored import reading
 from streamdrift.reference import contents, storage
 from streamdrift.reference.profile import profile
 from streamdrift.reference.settings import FitSettings
@@ -62,6 +64,18 @@ class Reference:
         return (
             self if conventions == Conventions() else replace(self, conventions=copy(conventions))
         )
+
+    def dump_baseline(self, baseline: Baseline) -> bytes:
+        """Write another baseline of this encoder, for `with_baseline`."""
+        return zlib.compress(replace(self, baseline=baseline)._body)
+
+    def with_baseline(self, data: bytes) -> Self:
+        """Return this reference with another baseline. It keeps its hash and its encoder."""
+        with reading("An accepted baseline"):
+            body = zlib.decompressobj().decompress(data, storage.MAX_BYTES)
+            other = replace(self, baseline=contents.load(body)[2])
+        vars(other).update(_body=self._body, hash=self.hash)
+        return other
 
     def summarize(self, batch: Batch) -> Summary:
         return self.encoder.summarize(batch, self.hash)

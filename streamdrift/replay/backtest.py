@@ -7,10 +7,13 @@ from copy import copy
 from dataclasses import replace
 from tempfile import TemporaryFile
 
+from streamdrift.alerts.silencer import Silencer
 from streamdrift.alerts.state_machine import AlertStateMachine
-from streamdrift.engine import ResultBuilder, WindowAccumulator
+from streamdrift.engine import ResultBuilder, WindowAccumulator, config_fingerprint
+from streamdrift.engine.muting import muted_in
 from streamdrift.engine.rejections import assign_rejections
 from streamdrift.records.batch import Batch, Decoded
+from streamdrift.records.controls import Accept
 from streamdrift.records.conventions import Conventions
 from streamdrift.records.events import Accounting, Alert, Result
 from streamdrift.records.reasons import Reasons
@@ -61,14 +64,27 @@ class Replay:
     def _judge(self, spill: SpillFile) -> Iterator[Result | Alert]:
         """Rows may come in any order, so no window is over until all have been read."""
         results = self._results
-        incidents = AlertStateMachine(self._monitor, self._reference, results.fingerprint)
+        controls, spans = self._source.controls(config_fingerprint(self._monitor, self._reference))
+        accepts = [each for each in controls if isinstance(each, Accept)]
+        incidents = AlertStateMachine(self._monitor, self._reference, results.fingerprint, accepts)
+        for control in controls:
+            results.baselines.adopt(control)
+        silencer = Silencer()
         for window, accumulator in self._gather():
             spill.put(window, accumulator.compact(self._reference))
         if self.labels is not None:
             self.labels.finish()
         for result, verdict, _ in results.build(self._totals(spill), spill):
             yield from self.labels.merge(result) if self.labels else [result]
-            yield from incidents.step(verdict)
+            results.baselines.seal(verdict.index)
+            muted = muted_in(controls, spans, verdict.index)
+            yield from silencer.release(incidents.firing, muted)
+            yield from silencer.filter(incidents.step(verdict), muted)
+            yield from silencer.filter(incidents.accept_until(verdict.index + 1), muted)
+            # A mute may have ended before the next window did.
+            yield from silencer.release(
+                incidents.firing, muted_in(controls, spans, verdict.index + 1)
+            )
 
     def _totals(self, spill: SpillFile) -> Iterator[tuple[int, WindowAccumulator, bool]]:
         """Yield each window in order, with all its rows and whether its result is final."""

@@ -10,6 +10,7 @@ from streamdrift.config import Monitor
 from streamdrift.decoding import Decoder, RegistryUnavailable
 from streamdrift.errors import ConfigError, InputError
 from streamdrift.records.batch import Decoded, Ints
+from streamdrift.records.controls import AnyControl, MuteSpan
 from streamdrift.records.conventions import Conventions
 from streamdrift.windows.cutting import check_partitions
 
@@ -70,6 +71,14 @@ class RowSource:
             yield partition, decoded
             done += decoded.records
             self.on_progress(done, total)
+
+    def controls(self, fingerprint: str) -> tuple[list[AnyControl], dict[str, MuteSpan]]:
+        """Return the accepts and mutes that a worker with this reference and window was given."""
+        if self.data is not None:
+            return [], {}
+        from streamdrift.kafka.controls import read_controls
+
+        return read_controls(self.monitor, fingerprint)
 
     def _files(self, labelled: bool) -> Iterator[tuple[int, Decoded, int | None]]:
         total = files.estimate_rows(self.data)

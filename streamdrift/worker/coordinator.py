@@ -139,6 +139,7 @@ class MonitorCoordinator:
         self._follow_epoch()
         if self.evaluate_task is not None:
             self.evaluate_task.share_cutoff()
+            self.evaluate_task.share_controls()
         haste = (
             _CUTOFF_HASTE
             if self.summarize_task is not None and self.summarize_task.has_new_cutoff

@@ -1,8 +1,14 @@
 """The second stage on Kafka: on one worker, the partials topic becomes results and alerts."""
 
+import time
+from collections import deque
 from collections.abc import Iterator
+from contextlib import closing
+from copy import deepcopy
 
-from streamdrift.engine import Progress, StreamEvaluator
+from streamdrift.engine import Progress, StreamEvaluator, write_message
+from streamdrift.engine.messages import Message
+from streamdrift.kafka import chunks
 from streamdrift.kafka.chunks import Record
 from streamdrift.kafka.partial_store import TopicPartialStore, addressed
 from streamdrift.kafka.partition_reader import PartitionReader
@@ -35,13 +41,9 @@ class EvaluateTask:
         self.behind = False
         self._store = store
         self._partials = TopicPartialStore(store.cluster, monitor.topic("partials"))
-        self.evaluator = StreamEvaluator(
-            monitor,
-            reference,
-            self._partials,
-            evaluator_snapshot(store, epoch),
-            reuse_count=epoch.history.count(epoch.fingerprint),
-        )
+        self.evaluator = _restore(store, epoch, reference, self._partials)
+        self._announced = set(self.evaluator.controls.adopted)
+        self._spans = store.controls.spans(epoch.fingerprint)
         self._resolutions = epoch.resolutions if checkpoint is None else []
         self._join_alerts: list[Alert] = []
         """The join has published these itself."""
@@ -106,19 +108,63 @@ class EvaluateTask:
             self._store.set_cutoff(self.epoch, cutoff)
             self._shared = cutoff
 
+    def share_controls(self) -> None:
+        """Put new accepts and mutes in the evaluator's way, and store where mutes have held."""
+        store, epoch = self._store, self.epoch
+        if new := [each.id for each in store.controls.all() if each.id not in self._announced]:
+            message = write_message(Progress(time.time_ns() // 1_000, 0, controls=new))
+            chunks.write(store.producer, epoch.id.encode(), [message])
+            store.producer.push()
+            self._announced.update(new)
+        if (spans := self.evaluator.controls.spans) != self._spans:
+            store.controls.set_spans(epoch.fingerprint, spans)
+            self._spans = deepcopy(spans)
+
     def _events(self) -> Iterator[Result | Alert]:
         yield from self._resolutions
-        tag = self.epoch.id.encode()
         for address, record in self.fetched:
-            if record.is_message_of(tag):
-                if (message := self._partials.open(address, record)) is None:
-                    raise PartialsLost
+            if message := _open(self._partials, self.epoch, address, record):
                 heartbeat = isinstance(message, Progress) and not message.changed
                 for event in self.evaluator.receive(message, address):
                     heartbeat = False
                     yield event
                 self._worked_until = self._worked_until if heartbeat else address + 1
-            elif record.key.startswith(tag):
-                self._partials.put(address, record)
             self.offset = address + 1
         self.fetched, self._resolutions = [], []
+
+
+def look_ahead(
+    store: CheckpointStore, epoch: Epoch, reference: Reference, partials: TopicPartialStore
+) -> StreamEvaluator:
+    """Return the evaluator as it stands now, having been told every control. Publish nothing."""
+    evaluator, place = _restore(store, epoch, reference, partials), store.place(epoch, EVALUATOR)
+    with closing(PartitionReader(store.cluster, store.monitor.topic("partials"))) as reader:
+        reader.seek(place[0] if place else epoch.partials)
+        end = reader.extent().stop
+        while reader.position < end:
+            for address, record in map(addressed, reader.wait(_BATCH)):
+                if message := _open(partials, epoch, address, record):
+                    deque(evaluator.receive(message, address), maxlen=0)
+    evaluator.adopt([each.id for each in store.controls.all()])
+    return evaluator
+
+
+def _restore(
+    store: CheckpointStore, epoch: Epoch, reference: Reference, partials: TopicPartialStore
+) -> StreamEvaluator:
+    snapshot, reuses = evaluator_snapshot(store, epoch), epoch.history.count(epoch.fingerprint)
+    return StreamEvaluator(store.monitor, reference, partials, snapshot, reuses, store.controls.get)
+
+
+def _open(
+    partials: TopicPartialStore, epoch: Epoch, address: int, record: Record
+) -> Message | None:
+    """Return a record's message. None if it is a chunk of a later one, or another epoch's."""
+    tag = epoch.id.encode()
+    if record.is_message_of(tag):
+        if (message := partials.open(address, record)) is None:
+            raise PartialsLost
+        return message
+    if record.key.startswith(tag):
+        partials.put(address, record)
+    return None

@@ -13,6 +13,7 @@ from streamdrift.engine import Cutoff, Start
 from streamdrift.engine.codec import from_document, to_document
 from streamdrift.kafka.checkpoints import Checkpoints
 from streamdrift.kafka.clients import Cluster
+from streamdrift.kafka.controls import ControlLog
 from streamdrift.kafka.producer import MonitorProducer
 from streamdrift.records.events import Alert, Window, from_json, to_json
 from streamdrift.records.ids import derive_id
@@ -118,6 +119,7 @@ class CheckpointStore:
         self.group = input_group(monitor, cluster)
         self.producer = MonitorProducer(monitor, cluster)
         self.table = Checkpoints(cluster, monitor.topic("checkpoints"), self.producer)
+        self.controls = ControlLog(monitor, self.table)
         # Both are asked for on every turn, so each is kept beside the bytes that it was read from.
         self._epoch: tuple[bytes, Epoch] | None = None
         self._cutoff = b"", "", Cutoff()

@@ -1,0 +1,242 @@
+"""A baseline in which some windows are normal, made from the last one and their summaries."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from streamdrift.baseline import Baseline
+from streamdrift.baseline.baseline import Calibration, NullModel, TargetSums
+from streamdrift.baseline.embeddings import EmbeddingBaseline
+from streamdrift.baseline.model import Bands, ModelBaseline, measure_statistics
+from streamdrift.baseline.outputs import OutputBaseline, in_runs, runs
+from streamdrift.baseline.pair_tables import PairTables
+from streamdrift.baseline.ztest import MIN_ROWS
+from streamdrift.config import Monitor
+from streamdrift.encoder.regions import sums_part
+from streamdrift.records.batch import Floats
+from streamdrift.records.outputs import OutputKey
+from streamdrift.reference.null_rebasing import Change, rebase_null, scale_counts
+from streamdrift.reference.population import SAMPLES
+from streamdrift.reference.reference import Reference
+from streamdrift.sketches import Summary
+from streamdrift.sketches.sample import RowSample, capacity
+from streamdrift.sketches.summary import Parts, add_parts
+
+# With this share of its values beyond the range, a feature's ranks say little about it.
+_BEYOND = 0.25
+
+
+def rebase(
+    monitor: Monitor,
+    reference: Reference,
+    windows: Sequence[Summary],
+    starts: Sequence[int | None],
+    names: Collection[str],
+    drifting: Collection[str],
+) -> Baseline:
+    """Accept the features and outputs that `names` holds, or all if it is empty.
+
+    `drifting` names those that drift in the same windows, and must go on doing so.
+    """
+    return _Rebaser(monitor, reference, windows, starts, names, drifting).baseline()
+
+
+def beyond_range(reference: Reference) -> list[str]:
+    """Name the numbers of which many values lie outside the range that they were fitted on."""
+    schema, numbers = reference.encoder.schema, reference.encoder.binning.numbers
+    counts, sums = reference.baseline.sketch.counts, reference.baseline.totals["sums"]
+    counts = counts[schema.select("numeric"), : sums.shape[1]]
+    means, room = sums / np.maximum(counts, 1), 1e-6 * (numbers.high - numbers.low)
+    outside = (means < (numbers.low - room)[:, None]) | (means > (numbers.high + room)[:, None])
+    beyond = np.vecdot(counts, outside) > _BEYOND * counts.sum(axis=1)
+    return [name for name, far in zip(schema.by_kind["numeric"], beyond, strict=True) if far]
+
+
+class _Rebaser:
+    def __init__(
+        self,
+        monitor: Monitor,
+        reference: Reference,
+        windows: Sequence[Summary],
+        starts: Sequence[int | None],
+        names: Collection[str],
+        drifting: Collection[str],
+    ) -> None:
+        self._source, self._encoder, self._old = (
+            monitor.input,
+            reference.encoder,
+            reference.baseline,
+        )
+        self._windows, self._parts = windows, add_parts([each.parts for each in windows])
+        self._rows, every = sum(each.rows for each in windows), monitor.window.every or 0
+        self._spans = [None if start is None else (start, start + every) for start in starts]
+        features = np.array(self._encoder.schema.names)
+        accepted = np.isin(features, list(names)) | (not names)
+        self._change = Change(
+            self._encoder.binning,
+            self._old.detectors,
+            accepted,
+            np.isin(features, list(drifting)),
+            _pooled_sample(windows, len(features)),
+        )
+        outputs = set(monitor.input.outputs)
+        self._accepts_model = not names or not outputs.isdisjoint(names)
+        # The model's outputs follow its features, so they move with any accept, unless they have
+        # an incident of their own.
+        self._moves_outputs = self._accepts_model or outputs.isdisjoint(drifting)
+        # Where only some features are accepted, their counts are scaled to those of the others.
+        self._scale = 1.0 if accepted.all() else self._old.rows / self._rows
+
+    def baseline(self) -> Baseline:
+        old, sample, sizes = self._old, self._change.sample, self._old.other_sizes
+        calibration = self._calibration(old.calibration)
+        few = np.sqrt(1 + self._change.accepted / len(self._windows))
+        error = sum(each.whole.errors[0] for each in self._windows) / self._rows
+        return replace(
+            old,
+            totals=self._totals(),
+            calibration=calibration,
+            other_sizes=sizes
+            and replace(
+                sizes,
+                shorter=self._calibration(sizes.shorter),
+                longer=self._calibration(sizes.longer),
+            ),
+            bands=replace(old.bands, error=float(error), distances=old.bands.distances * few),
+            sample=sample.bins,
+            sample_target=None if old.sample_target is None else sample.target,
+            target_sums=old.target_sums and _target_sums(old.target_sums, sample),
+            model=self._model(old.model) if old.model and self._moves_outputs else old.model,
+        )
+
+    def _totals(self) -> Parts:
+        old, schema = self._old.totals, self._encoder.schema
+        accepted = self._change.accepted[schema.select("numeric")]
+        scaled = {name: (self._scale * self._parts[name]).astype(old[name].dtype) for name in old}
+        if not self._moves_outputs:
+            scaled |= {name: old[name] for name in old.keys() - {"sums", "squares"}}
+        return scaled | {
+            "sums": np.where(accepted[:, None], self._bin_sums(), old["sums"]),
+            "squares": np.where(accepted, scaled["squares"], old["squares"]),
+        }
+
+    def _bin_sums(self) -> Floats:
+        """Scale the sums with the rounded counts, so that each bin keeps its exact mean."""
+        sums, numeric = self._parts["sums"], self._encoder.schema.select("numeric")
+        counts = np.sum([each.whole.counts for each in self._windows], axis=0)
+        factors = scale_counts(counts, self._scale) / np.maximum(counts, 1)
+        scaled: Floats = sums * factors[numeric, : sums.shape[1]]
+        return scaled
+
+    def _calibration(self, old: Calibration) -> Calibration:
+        whole = [each.whole for each in self._windows]
+        calibration = replace(
+            old,
+            whole=rebase_null(self._change, self._encoder.copula, old.whole, whole, self._spans),
+            segments=tuple(self._segment(at, null) for at, null in enumerate(old.segments)),
+            tables=self._tables(old.tables),
+            embeddings=tuple(self._embedding(*each) for each in enumerate(old.embeddings)),
+        )
+        if not self._moves_outputs:
+            return calibration
+        return calibration.with_outputs({k: self._output(k, it) for k, it in old.outputs.items()})
+
+    def _segment(self, at: int, null: NullModel | None) -> NullModel | None:
+        """A segment that the windows lack stays as it was."""
+        found = [
+            (window.segments[at], span)
+            for window, span in zip(self._windows, self._spans, strict=True)
+            if at in window.segments
+        ]
+        copula = self._encoder.segments[at]
+        if null is None or copula is None or sum(each.rows for each, _ in found) < MIN_ROWS:
+            return null
+        return rebase_null(self._change, copula, null, *zip(*found, strict=True))
+
+    def _tables(self, old: PairTables) -> PairTables:
+        new = PairTables.fit(old.grid, self._change.sample.bins)
+        touched = self._change.touches(old.grid.pairs)
+        # The table of an accepted feature and a drifting one is unknown. One row stands for that.
+        rows = np.where(self._change.touches(old.grid.pairs, self._change.drifting), 1, new.rows)
+        shares = np.where(touched[:, None], new.shares, old.shares)
+        return replace(old, shares=shares, rows=np.where(touched, rows, old.rows))
+
+    def _embedding(self, slot: int, old: EmbeddingBaseline) -> EmbeddingBaseline:
+        feature = self._encoder.schema.features("embedding")[slot]
+        rows = sum(int(each.whole.present[feature]) for each in self._windows)
+        if not self._change.accepted[feature] or rows < MIN_ROWS:
+            return old
+        few = 1 + 1 / len(self._windows)
+        sums = self._parts[sums_part(slot)]
+        return replace(old, sums=sums, rows=float(rows), between=few * old.between)
+
+    def _output(self, key: OutputKey, old: OutputBaseline) -> OutputBaseline:
+        outcomes = np.array([each.parts["outcomes"] for each in self._windows])
+        cells = self._encoder.task.count_cells({"outcomes": outcomes}, key)
+        if cells.sum() < MIN_ROWS:
+            return old
+        bounds = runs(len(old.counts))
+        was, now = (in_runs(each / each.sum(), *bounds) for each in (old.counts, cells.sum(axis=0)))
+        # The counts below may be scaled up, so the few windows' own noise is allowed for here.
+        noise = 3 * np.sqrt(now * (1 - now).clip(0) / cells.sum())
+        highest = now + noise + (0 if old.highest is None else (old.highest - was).clip(0))
+        if self._change.drifting.any():
+            highest = np.maximum(highest, was)
+        # `OutputCounter` takes the share of rows that carry an output from these counts.
+        new = OutputBaseline(self._scale * cells.sum(axis=0), old.correlation, highest.clip(0, 1))
+        return new.allow_for(list(cells))
+
+    def _model(self, old: ModelBaseline) -> ModelBaseline:
+        own = [
+            [each.outputs[at] for each in self._windows if at in each.outputs]
+            for at in range(len(old.segments))
+        ]
+        segments = (
+            self._bands(bands, parts) if bands and parts else bands
+            for bands, parts in zip(old.segments, own, strict=True)
+        )
+        whole = self._bands(old.whole, [each.parts for each in self._windows])
+        return ModelBaseline(whole, tuple(segments))
+
+    def _bands(self, old: Bands, windows: Sequence[Parts]) -> Bands:
+        """Move each band's centre. The estimates' errors move only if the model is accepted."""
+        (found,) = measure_statistics(self._encoder.task, self._source, [add_parts(windows)])
+        bands = []
+        for band in old.bands:
+            if band.name in found and (self._accepts_model or not band.name.startswith("error.")):
+                value, rows = found[band.name]
+                variance = band.between**2 * (1 + 1 / len(windows)) + band.noise**2 / rows
+                reach = band.reach + self._change.drifting.any() * abs(value - band.centre)
+                band = replace(band, centre=value, between=variance**0.5, reach=float(reach))
+            bands.append(band)
+        return Bands(tuple(bands))
+
+
+def _pooled_sample(windows: Sequence[Summary], features: int) -> RowSample:
+    """Return rows of all the windows in random order, as many as a reference's sample holds."""
+    samples = [each.sample for each in windows]
+    # Each window gives rows in proportion to its size, of which its sample may hold only a part.
+    wanted = SAMPLES * capacity(features) / sum(each.rows for each in windows)
+    share = min(wanted, *(each.sample.weights.sum() / each.rows for each in windows))
+    picks = [
+        np.repeat(np.arange(len(each.sample.keys)), each.sample.weights)[: round(share * each.rows)]
+        for each in windows
+    ]
+    order = np.random.default_rng(0).permutation(sum(map(len, picks)))
+
+    def joined(name: str) -> np.ndarray:
+        parts = [getattr(each, name)[..., at] for each, at in zip(samples, picks, strict=True)]
+        return np.concatenate(parts, axis=-1).take(order, axis=-1)
+
+    target = None if samples[0].target is None else joined("target")
+    ones = np.ones(len(order), np.int64)
+    return replace(
+        samples[0], keys=joined("keys"), weights=ones, bins=joined("bins"), target=target
+    )
+
+
+def _target_sums(old: TargetSums, sample: RowSample) -> TargetSums:
+    if sample.target is None or np.isnan(sample.target).all():
+        return old
+    return TargetSums.of(sample.target.astype(np.float64), sample.bins, old.by_score)
