@@ -16,6 +16,7 @@ from streamdrift.sketches.segments import POOLED_NEW, SegmentKey, judged_as
 from streamdrift.tasks.base import Outcome
 
 _MAX_MODEL_FINDINGS = MAX_FINDINGS // 2
+_CLEAR = 1.5  # The strength from which a finding is no chance, and fires an alert at once.
 
 
 class ModelEvaluator:
@@ -124,7 +125,7 @@ class ModelEvaluator:
         own: list[Finding],
         segments: dict[str, Segment],
     ) -> list[Finding]:
-        """Put the model's findings after the others, since a broken feature may be their cause.
+        """Put the model's findings after the clear ones of features, which may be their cause.
 
         What happened to the whole and to most segments is said of the whole. Otherwise it is said
         of the segments where it happened, and a segment that the reference lacks is always named.
@@ -145,7 +146,10 @@ class ModelEvaluator:
             *(replace(each, message=in_segment(by, each.segment, each.message)) for each in own),
             *(each for each in whole if _subject(each) not in local),
         ][:_MAX_MODEL_FINDINGS]
-        return earlier[: MAX_FINDINGS - len(added)] + added
+        earlier = earlier[: MAX_FINDINGS - len(added)]
+        doubtful = all(each.kind not in KINDS and (each.strength or 0) < _CLEAR for each in earlier)
+        clear = any((each.strength or 0) >= _CLEAR for each in added)
+        return added + earlier if clear and doubtful else earlier + added
 
 
 def _subject(finding: Finding) -> bool:

@@ -13,7 +13,7 @@ from streamdrift.errors import ConfigError
 from streamdrift.metrics import FEATURE_METRICS
 from streamdrift.records.batch import Floats
 from streamdrift.records.events import Result
-from streamdrift.records.measures import SHIFT_MEASURES, Feature
+from streamdrift.records.measures import SHIFT_MEASURES, Feature, Segment
 from streamdrift.schema import FeatureSchema
 from streamdrift.tasks.base import metrics_of
 from streamdrift.writing import write_file
@@ -70,6 +70,7 @@ class Table:
         self._metrics = [each.name for each in metrics_of(source.task)]
         self._output = "prediction" if source.task == "regression" else "score"
         self._classes: list[dict[str, float | None]] = []
+        self._segments: list[dict[str, Any]] = []
         self._windows: list[tuple[object, ...]] = []
         self._features: list[Floats] = []
 
@@ -95,12 +96,32 @@ class Table:
                 for basis, share in vars(shares).items()
             }
         )
+        self._segments.append(
+            {
+                f"segments.{name}.{measure}": value
+                for name, segment in result.segments.items()
+                for measure, value in self._of_segment(segment).items()
+            }
+        )
         values = [
             value
             for name, read in self._readers.items()
             for value in read(result.features.get(name) or Feature())
         ]
         self._features.append(np.array(values, np.float64))
+
+    def _of_segment(self, segment: Segment) -> dict[str, Any]:
+        return {
+            "rows": segment.rows,
+            "status": segment.status,
+            "directional_effect": segment.directional_effect,
+            f"mean_{self._output}": getattr(getattr(segment, self._output), "mean", None),
+            **{
+                f"{how}_{name}": getattr(getattr(segment.performance, how), name, None)
+                for how in ("estimated", "realized")
+                for name in self._metrics
+            },
+        }
 
     def frame(self) -> pl.DataFrame:
         numbers = [f"{how}_{name}" for how in _BASES for name in self._metrics]
@@ -110,6 +131,12 @@ class Table:
         if any(self._classes):
             shares = dict.fromkeys(self._classes[0], pl.Float64)
             windows = windows.hstack(pl.DataFrame(self._classes, shares))
+        if any(self._segments):
+            kinds = {"rows": pl.Int64, "status": pl.String}
+            names = dict.fromkeys(name for each in self._segments for name in each)
+            types = {name: kinds.get(name.rpartition(".")[2], pl.Float64) for name in names}
+            rows = [[each.get(name) for name in names] for each in self._segments]
+            windows = windows.hstack(pl.DataFrame(rows, types, orient="row"))
         values = np.array(self._features).reshape(-1, len(self._feature_columns))
         features = pl.DataFrame(values, self._feature_columns, orient="row", nan_to_null=True)
         return windows.hstack(features.with_columns(pl.selectors.ends_with(".alert") > 0))

@@ -14,7 +14,7 @@ from prometheus_client.registry import Collector
 from streamdrift.config.base import SECOND
 from streamdrift.metrics import FEATURE_METRICS
 from streamdrift.records.events import AlertKind, Result
-from streamdrift.records.measures import Performance
+from streamdrift.records.measures import SHIFT_MEASURES, Performance
 from streamdrift.worker.status import BLIND_CAUSES, Health, JoinStatus, MonitorStatus
 
 # A metric's name without its prefix, its labels besides the monitor, and its value if it has one.
@@ -41,9 +41,15 @@ HELP = {
     "reconstruction_error": "The latest window's reconstruction error.",
     "reconstruction_error_bound": "The band that the reconstruction error is expected in.",
     "shift_magnitude": "The share of the data that has moved, from 0 to 1.",
+    "shift_usual_magnitude": "The magnitude that one in ten of the reference's windows exceeds.",
+    "shift_expected_target": "The latest window's mean expected target.",
+    "shift_target_margin": "The 95% margin of error of the expected target.",
+    "shift_unexplained_effect": "The directional effect, less the features' parts of it.",
+    "shift_outside_share": "The share of rows outside the reference. From 0.1, estimates are off.",
     "shift_absolute_effect": "The shift's absolute effect on the target.",
     "shift_directional_effect": "The shift's directional effect on the target.",
     "performance": "The model's estimated or realized performance in the latest window.",
+    "performance_margin": "The 95% margin of error of the estimated performance.",
     "class_share": "Each class's expected, predicted or realized share of the latest window.",
     "labels_total": "Late labels read, by what became of them.",
     "join_lag_offsets": "Offsets of the predictions and labels that the join is yet to read.",
@@ -54,6 +60,7 @@ HELP = {
     "labelled_rows": "Its rows that have a label.",
     "labelled_performance": "The model's estimated or realized performance on those rows.",
     "feature_drift": "1 if the feature drifted in the latest window.",
+    "feature_directional_effect": "The feature's part of the directional effect.",
     **{f"feature_{name}": text for name, text in _FEATURE_GAUGES.items()},
 }
 
@@ -131,7 +138,10 @@ def _label_samples(status: JoinStatus) -> Iterator[Sample]:
 
 
 def _metric_samples(name: str, performance: Performance) -> Iterator[Sample]:
-    for basis, metrics in vars(performance).items():
+    for basis, metrics in (
+        ("estimated", performance.estimated),
+        ("realized", performance.realized),
+    ):
         for metric, value in vars(metrics).items() if metrics else ():
             yield name, {"basis": basis, "metric": metric}, value
 
@@ -146,15 +156,17 @@ def _window_samples(result: Result) -> Iterator[Sample]:
     yield "reconstruction_error", {}, error.value
     yield "reconstruction_error_bound", {"bound": "lower"}, error.lower
     yield "reconstruction_error_bound", {"bound": "upper"}, error.upper
-    yield "shift_magnitude", {}, shift.magnitude
-    yield "shift_absolute_effect", {}, shift.absolute_effect
-    yield "shift_directional_effect", {}, shift.directional_effect
+    for measure in SHIFT_MEASURES:
+        if f"shift_{measure}" in HELP:
+            yield f"shift_{measure}", {}, getattr(shift, measure)
     yield from _metric_samples("performance", result.performance)
+    for metric, value in vars(margin).items() if (margin := result.performance.margin) else ():
+        yield "performance_margin", {"metric": metric}, value
     for name, shares in result.classes.items():
         for basis, share in vars(shares).items():
             yield "class_share", {"class": name, "basis": basis}, share
     for name, feature in result.features.items():
         labels = {"feature": name}
         yield "feature_drift", labels, feature.alert
-        for metric in _FEATURE_GAUGES:
+        for metric in (*_FEATURE_GAUGES, "directional_effect"):
             yield f"feature_{metric}", labels, getattr(feature, metric)

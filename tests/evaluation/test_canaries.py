@@ -3,8 +3,10 @@
 from functools import cache
 
 import numpy as np
+import polars as pl
 import pytest
 
+import streamdrift
 from streamdrift.sketches import Summary
 from tests.evaluation.served import joined, rescored, served, shuffled, without
 from tests.watching import Watch, kinds
@@ -69,6 +71,20 @@ def test_a_healthy_canary_is_named_and_not_flagged(retrained, rows):
     ]
     assert sum(each.status == "drift" for each in windows) <= 1
     assert all(each.segments["v2"].new and each.segments["v2"].rows == rows for each in windows)
+
+
+def test_a_backtest_fires_for_a_canary_once_it_breaks_and_exports_its_numbers():
+    roles = {"score": "score", "prediction": "prediction", "segment_by": "segment"}
+    reference = pl.DataFrame(unlabelled("v1", 0, 20 * ROWS))
+    monitor = streamdrift.fit(reference, numeric=["x", "y", "z"], rows=ROWS, **roles)
+    windows = unlabelled("v1", 1, ROWS), with_canary(2), with_canary(3, BROKEN["inverted"])
+    run = monitor.backtest(pl.DataFrame(joined(*windows)))
+    (alert,) = run.alerts
+    assert (alert.window.index, alert.severity) == (2, "critical")
+    assert alert.summary.startswith("Drift: where segment is 'v2', the score 'score' no longer")
+    table = run.to_polars()
+    assert table["segments.v2.status"].to_list() == [None, "ok", "drift"]
+    assert table["segments.v2.mean_score"][1] == pytest.approx(windows[1]["score"][-50:].mean())
 
 
 def test_a_new_segments_features_are_judged_against_the_whole():
