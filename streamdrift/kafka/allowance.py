@@ -2,17 +2,14 @@
 
 from dataclasses import dataclass
 
-# So many monitors each get all that one alone would. More divide that among themselves.
-_FULL_SHARES = 2
-
 
 @dataclass(frozen=True)
 class Allowance:
     monitors: int = 1
 
     def size(self, alone: int, *, least: int) -> int:
-        """Return the size of a buffer, which is `alone` for a monitor that has the process."""
-        return min(alone, max(least, _FULL_SHARES * alone // self.monitors))
+        """Return the size of a buffer. The monitors divide what one `alone` would have."""
+        return min(alone, max(least, alone // self.monitors))
 
     def pause(self, alone: float, *, each: float, most: float) -> float:
         """Return the seconds between two of an idle monitor's chores.

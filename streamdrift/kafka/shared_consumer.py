@@ -21,12 +21,7 @@ _BUFFER_BYTES, _MIN_BUFFER_BYTES = 8 << 20, 1 << 20
 _RECORD_BYTES = 200  # Of the object around a record's value.
 _BATCH = 500
 
-# A reader that seeks has to wait until the fetch under way has ended.
-_DEFAULTS = {
-    **PROMPT_RECOVERY,
-    "queued.max.messages.kbytes": _BUFFER_BYTES >> 10,
-    "fetch.wait.max.ms": 250,
-}
+_DEFAULTS = {**PROMPT_RECOVERY, "queued.max.messages.kbytes": _BUFFER_BYTES >> 10}
 _FIXED = {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
 
 
@@ -111,7 +106,10 @@ class SharedConsumer:
                     self._assign(topic)
 
     def _open(self) -> None:
-        self._consumer = self._cluster.reader(_DEFAULTS, {**_FIXED, **self.fixed})
+        # A reader that seeks has to wait until the fetch under way has ended.
+        wait = self._cluster.allowance.pause(0.25, each=0.01, most=1)
+        defaults = {**_DEFAULTS, "fetch.wait.max.ms": round(1_000 * wait)}
+        self._consumer = self._cluster.reader(defaults, {**_FIXED, **self.fixed})
         self._opened_at = time.monotonic()
         self._assigned.clear()
 

@@ -228,8 +228,11 @@ class MonitorCoordinator:
             self._store.table.poll()  # This also fetches for the monitor's other readers.
             self._poll_input(0)
             if self._active or cluster.news.is_set() or left <= step:
-                cluster.news.clear()
-                return
+                break
+        cluster.news.clear()
+        if self.summarize_task is not None and not self._active:
+            # The answer would otherwise lie unused for the whole of the next rest.
+            self.summarize_task.probe_quiet_partitions(pacing.GATHER)
 
     def _poll_input(self, timeout: float) -> None:
         self._polled_at = time.monotonic()

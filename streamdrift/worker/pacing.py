@@ -14,7 +14,9 @@ GATHER = 0.2
 # Each batch has a fixed cost. Past this size, a larger one only takes more memory.
 _MAX_RECORDS = 24_000
 _MAX_BYTES = 8 << 20
-_FETCH_BYTES, _MIN_FETCH_BYTES = 8 << 20, 1 << 19
+_FETCH_BYTES = 8 << 20
+# However many monitors share a worker, a batch still outweighs its fixed cost at this size.
+_FLEET_RECORDS, _FLEET_BYTES = 1_000, 1 << 18
 
 # Windows wait at the evaluator for the slowest partition. A partition is paused when it is so far
 # ahead of one with a backlog that all of them together would overflow the evaluator's cache.
@@ -26,14 +28,14 @@ _BACKLOG = 1_000
 
 def fetching(partitions: int, allowance: Allowance) -> dict[str, int]:
     """Return the client's properties. Every partition gets its share of each fetch."""
-    size = allowance.size(_FETCH_BYTES, least=_MIN_FETCH_BYTES)
+    size = allowance.size(_FETCH_BYTES, least=_FLEET_BYTES)
     share = min(max(size // partitions, 1 << 16), 1 << 20)
     return {
         "queued.max.messages.kbytes": size >> 10,  # This also caps a whole fetch.
         "max.partition.fetch.bytes": share,
         # Live traffic comes in few fetches, and one partition's backlog without a wait.
         "fetch.min.bytes": share // 2,
-        "fetch.wait.max.ms": round(1_000 * allowance.pause(0.15, each=0.02, most=2)),
+        "fetch.wait.max.ms": round(1_000 * allowance.pause(0.15, each=0.04, most=2)),
     }
 
 
@@ -41,17 +43,19 @@ def rest(quiet: float, allowance: Allowance) -> tuple[float, float]:
     """Return for how long a monitor may do nothing, and how often it looks for records meanwhile.
 
     No record has come for `quiet` seconds. Whatever waits for the clock is late by at most half of
-    that. A turn costs an idle monitor about a millisecond, so a worker has ten of them a second.
+    that. A turn costs an idle monitor about a millisecond, so a worker has five of them a second.
+    A longer rest than 10 s would have the evaluator take its partitions for unread.
     """
-    longest = allowance.pause(GATHER, each=0.1, most=10)
-    return min(max(quiet / 2, GATHER), longest), allowance.pause(GATHER, each=0.02, most=2)
+    longest = allowance.pause(GATHER, each=0.2, most=10)
+    return min(max(quiet / 2, GATHER), longest), allowance.pause(GATHER, each=0.04, most=2)
 
 
 def batch_size(records: Sequence[Sized], allowance: Allowance) -> int:
     """Return how many records like these to take at a time."""
     sample = records[:: len(records) // 16 + 1]
     size = sum(map(len, sample)) // len(sample) + 1
-    return allowance.size(max(1, min(_MAX_RECORDS, _MAX_BYTES // size)), least=FIRST_BATCH)
+    fitting = allowance.size(_MAX_BYTES, least=_FLEET_BYTES) // size
+    return max(1, min(allowance.size(_MAX_RECORDS, least=_FLEET_RECORDS), fitting))
 
 
 def lead(partial_bytes: int, partitions: int, allowance: Allowance) -> int:

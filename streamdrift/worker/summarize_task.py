@@ -1,6 +1,7 @@
 """The first stage on Kafka: this worker's share of the input, summarized into partials."""
 
 import time
+from concurrent.futures import wait
 from dataclasses import replace
 from itertools import chain
 
@@ -171,8 +172,8 @@ class SummarizeTask:
             self._partial_bytes = sum(map(len, encoded)) // partials
         self._unsent = []
 
-    def probe_quiet_partitions(self) -> None:
-        """Ask where quiet partitions end, and stop at a gap."""
+    def probe_quiet_partitions(self, patience: float = 0) -> None:
+        """Ask where quiet partitions end, wait so many seconds to hear, and stop at a gap."""
         if out_of_range := self._out_of_range & self.partitions.keys():
             self._stop_at_gaps()
             self._rewind(out_of_range)
@@ -185,6 +186,7 @@ class SummarizeTask:
             ends = ask_offsets(self._store.cluster, self.epoch.topic, quiet, end=True)
             for number, end in ends.items():
                 self.partitions[number].probe(now, end)
+            wait(ends.values(), patience)
 
     @property
     def stuck(self) -> bool:
