@@ -105,3 +105,12 @@ def test_each_format_gives_the_same_performance_without_an_edit(case, tmp_path, 
         performance = json.loads(done.stdout.splitlines()[0])["performance"]
         found.append([*performance["estimated"].values(), *performance["realized"].values()])
     assert any(found[0]) and found[1] == pytest.approx(found[0]) == found[2]
+
+
+def test_a_feature_named_like_a_label_does_not_hide_a_binary_model():
+    features = {"class": MANY["label"], "y": NUMBER["label"]}
+    for output in ({"score": BINARY["score"]}, {"prediction": BINARY["prediction"]}):
+        for label in ({}, {"survived": BINARY["label"]}):
+            input = propose(frame(features | output | label)).input
+            assert (input["numeric"], input["categorical"]) == (["x", "y"], ["class"])
+            assert "task" not in input and input.get("label") == next(iter(label), None)

@@ -44,13 +44,14 @@ def propose_task(
     spare = [field for field in fields if field not in group]
     prediction = _given(spare, known, "prediction") or _find_prediction(spare, known)
     spare = [field for field in spare if field is not prediction]
-    label = _given(spare, known, "label") or _find_label(spare, known, prediction, bool(group))
+    label = _given(spare, known, "label") or _find_label(spare, known, prediction, group)
     roles = {role: each for role, each in (("prediction", prediction), ("label", label)) if each}
     if group and not task and not roles and outputs.find_score(spare, None)[0]:
         return None  # The probabilities are features of a binary model.
     task = task or ("binary" if known.get("positive") else _task_of(roles, group))
     found: dict[str, Any] = {role: field.path for role, field in roles.items()}
-    taken, left_out = set(found.values()), {}
+    taken = set(found.values())
+    left_out: dict[str, str] = {}
     spare = [field for field in spare if field is not label]
     if task == "binary":
         if not known.get("positive") and not any(map(_has_two_names, roles.values())):
@@ -88,21 +89,31 @@ def _find_prediction(fields: list[Field], known: Mapping[str, Any]) -> Field | N
 
 
 def _find_label(
-    fields: list[Field], known: Mapping[str, Any], prediction: Field | None, has_score: bool
+    fields: list[Field], known: Mapping[str, Any], prediction: Field | None, group: list[Field]
 ) -> Field | None:
     if "label" in known:
         return None
     # Without a model's output beside it, a name such as `class` may well be a feature's.
-    has_output = prediction or has_score or outputs.find_score(fields, None)[0]
-    candidates = named(fields, *(outputs.LABEL if has_output else outputs.TARGETS))
+    score = outputs.find_score(fields, None)[0]
+    candidates = named(
+        fields, *(outputs.LABEL if prediction or group or score else outputs.TARGETS)
+    )
     candidates += _namesakes(prediction, fields) if prediction else []
+    candidates = [field for field in candidates if field.numbers is not None or _is_class(field)]
     if prediction is not None and prediction.numbers is None:
         # The label of a prediction in words is the other field that holds the same words.
         words = set(prediction.text.unique())
         same = [f for f in fields if _is_class(f) and f.text.is_in(words).sum() > len(f.text) / 2]
         candidates = [f for f in candidates if f in same or f.is_binary] or same * (len(same) == 1)
-    usable = (field for field in candidates if field.numbers is not None or _is_class(field))
-    return next(usable, None)
+    elif prediction is not None and not _is_class(prediction):
+        candidates = [field for field in candidates if field.numbers is not None]
+    if group or (prediction and _classes(prediction) > 2 and not prediction.is_probability):
+        return min(candidates, key=lambda field: _classes(field) <= 2, default=None)
+    # The outputs, if there are any, may be a binary model's. Only a plain name says otherwise.
+    binary = outputs.find_label(fields) or next((f for f in candidates if _classes(f) <= 2), None)
+    if binary or score or (prediction and not prediction.is_probability):
+        return binary
+    return next(iter(named(candidates, *outputs.TARGETS)), None)
 
 
 def _namesakes(prediction: Field, fields: list[Field]) -> list[Field]:
