@@ -121,6 +121,20 @@ def test_seldons_requests_may_have_meta_as_its_responses_do():
     assert input.features == ("a", "b", "c") and len(batch) == 60
 
 
+def test_a_responses_columns_may_be_named_after_the_classes():
+    def exchange_of(classes):
+        probabilities = RANDOM.dirichlet([1] * len(classes), 4).tolist()
+        request = {"data": {"names": ["a", "b"], "ndarray": numbers(4, 2)}}
+        return {
+            "request": request,
+            "response": {"data": {"names": classes, "ndarray": probabilities}},
+        }
+
+    assert proposed(lambda: exchange_of(["yes", "no"]))[0].score == "yes"
+    input, _ = proposed(lambda: exchange_of(["cat", "dog", "fox"]))
+    assert input.score == {"cat": "cat", "dog": "dog", "fox": "fox"}
+
+
 def test_malformed_batches_are_named():
     with pytest.raises(InputError, match="has the shape"):
         proposed(lambda: {"inputs": [tensor("x", [3, 2], numbers(5))]})

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import compress
+from math import isclose
 from typing import Any
 
 from streamdrift.decoding.envelopes import open_event
@@ -24,6 +25,7 @@ from streamdrift.decoding.tensors import unboxed
 from streamdrift.decoding.where import RowFilter
 from streamdrift.files.fields import flatten
 from streamdrift.files.proposal.embeddings import is_plainly_embedding
+from streamdrift.files.proposal.fields import snake_case
 
 Row = dict[str, Any]
 
@@ -33,6 +35,8 @@ _MIN_EPOCH = 1e9
 _MIN_FIXED_ARRAYS = 3
 # The names that servers give to a model's only output, or to its decision.
 _GENERIC_OUTPUT = re.compile(r"(response_)?(predict|predictions|outputs?[-_]*\d*|output_label)")
+_NAMES_PROBABILITY = re.compile(r"prob|score|conf|pred|output|^p[\W_\d]", re.IGNORECASE)
+_ROUNDING = 0.025  # Five probabilities that are rounded to two decimals may miss 1 by this much.
 
 _AROUND = "it is outside the batch's inputs"
 _OUTPUT = "an output of the model, not an input"
@@ -67,16 +71,15 @@ class BatchRows:
     elsewhere: dict[str, str] = field(default_factory=dict)
     """The fields of responses that are records of their own, with advice."""
 
+    aliases: dict[str, str] = field(default_factory=dict)
+    """Names that say what the responses' fields hold, where their own names do not."""
+
     @property
     def are_responses(self) -> bool:
         return (self.rows_path or "").rpartition(".")[2] in RESPONSE_KEYS
 
     def why_no_feature(self, path: str) -> str | None:
         return self.no_features.get(path) or self.no_features.get(path.partition("[")[0])
-
-    def is_prediction(self, path: str) -> bool:
-        """Tell whether a field is a response's value under a name that says nothing more."""
-        return self.no_features.get(path) == _OUTPUT and bool(_GENERIC_OUTPUT.fullmatch(path))
 
 
 def batch_rows(
@@ -104,7 +107,7 @@ def batch_rows(
         requests, responses = _widest_as_requests(responses)
         path = requests[0].payloads[0].path
         rows_path = rows_path or (path if path.rpartition(".")[2] in RESPONSE_KEYS else None)
-    if len(requests) <= plain or not _are_batches(requests):
+    if not requests or len(batches) <= plain or not _are_batches(requests):
         if problems.total() > plain + len(requests):
             raise Unreadable(problems.most_common(1)[0][0])
         return None
@@ -118,7 +121,10 @@ def batch_rows(
     for name in {name for batch in requests for name in batch.inputs}:
         no_features.pop(name, None)
     elsewhere = {name: _advice(batch) for batch in responses[:100] for name in batch.outputs}
-    return BatchRows(_rows(requests, max_rows), rows_path, no_features, elsewhere)
+    outputs = max((batch.outputs for batch in requests), key=len)
+    return BatchRows(
+        _rows(requests, max_rows), rows_path, no_features, elsewhere, _aliases(outputs)
+    )
 
 
 def _read(content: Row, around: Row, rows_path: str | None) -> _Batch | None:
@@ -227,6 +233,16 @@ def _spelled_out(name: str, columns: dict[str, list[Any]]) -> dict[str, list[Any
     items = list(zip(*map(list.copy, columns[name]), strict=True))
     del columns[name]
     return {f"{name}[{at}]": list(column) for at, column in enumerate(items)}
+
+
+def _aliases(outputs: Columns) -> dict[str, str]:
+    """Name a server's generic output, or columns that are named after their classes alone."""
+    firsts = [value for column in outputs.values() for value in unboxed(column)[:1]]
+    are_shares = all(type(value) in (int, float) and 0 <= value <= 1 for value in firsts)
+    add_up = len(firsts) > 1 and are_shares and isclose(sum(firsts), 1, abs_tol=_ROUNDING)
+    if add_up and not any(map(_NAMES_PROBABILITY.search, outputs)):
+        return {name: f"proba_{snake_case(name)}" for name in outputs}
+    return {name: "prediction" for name in outputs if _GENERIC_OUTPUT.fullmatch(name)}
 
 
 def _advice(response: _Batch) -> str:

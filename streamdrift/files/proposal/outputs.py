@@ -92,7 +92,7 @@ def probability_groups(fields: list[Field]) -> list[list[Field]]:
     """Return the sets of probabilities whose names differ only in what may be a class."""
     groups: defaultdict[tuple[str | None, str], list[Field]] = defaultdict(list)
     for field in fields:
-        match = _SHARED_WORD.fullmatch(snake_case(field.path))
+        match = _SHARED_WORD.fullmatch(field.alias or snake_case(field.path))
         if match and (field.is_probability or (field.is_binary and match["after"])):
             stem = match["before"] or "" if match["after"] else None
             groups[stem, match["word"]].append(field)
@@ -104,15 +104,13 @@ def probability_groups(fields: list[Field]) -> list[list[Field]]:
 
 
 def class_of(field: Field) -> str:
-    match = _SHARED_WORD.fullmatch(snake_case(field.path))
+    match = _SHARED_WORD.fullmatch(field.alias or snake_case(field.path))
     return (match["after"] or match["before"] or "").strip("_") if match else ""
 
 
 def _is_negative(field: Field) -> bool:
     # The only item of an array, `proba[0]`, is how a network with one output gives its score.
-    # Likewise, a server's `output-0` is its first output, and not class 0.
-    is_numbered = field.path.endswith("]") or field.alias is not None
-    return bool(re.fullmatch(_NEGATIVE, class_of(field))) and not is_numbered
+    return bool(re.fullmatch(_NEGATIVE, class_of(field))) and not field.path.endswith("]")
 
 
 def _positive(pair: list[Field], outcome: Field | None) -> Field | None:

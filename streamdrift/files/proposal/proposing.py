@@ -170,7 +170,7 @@ def _assign(
 def _field(path: str, sample: SampledColumns) -> Field:
     if sample.batches is None:
         return Field(path, sample.columns[path], path in sample.index)
-    alias = "prediction" if sample.batches.is_prediction(path) else None
+    alias = sample.batches.aliases.get(path)
     return Field(path, sample.columns[path], is_column=True, alias=alias)
 
 
