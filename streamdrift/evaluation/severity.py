@@ -37,6 +37,7 @@ def grade(
     else:
         graded.append((task.relative_effect(shift.directional_effect, usual.target), TARGET_CHANGE))
         graded.append((magnitude, MAGNITUDE_DESPITE_EFFECTS))
+    graded.append((_class_change(usual, assessment), TARGET_CHANGE))
     level = max(sum(value >= step for step in steps) for value, steps in graded)
     # A user who set a limit has said that it matters, and a model's own output always does.
     matters = any(each.kind in ("limit", "score", "prediction") for each in assessment.findings)
@@ -64,6 +65,18 @@ def grade_findings(
         return min(severity, assessment.severity, key=SEVERITIES.index)
 
     return [replace(each, severity=own(each)) for each in assessment.findings]
+
+
+def _class_change(usual: Outcome, assessment: Assessment) -> float:
+    """Return the largest change in a class's expected share, against all but the commonest's.
+
+    The directional effect follows one class, and misses a shift among the others.
+    """
+    shares = [(usual.classes[name].expected, c.expected) for name, c in assessment.classes.items()]
+    known = [(was, now) for was, now in shares if was is not None and now is not None]
+    if len(known) < 2:
+        return 0.0
+    return max(abs(now - was) for was, now in known) / max(1 - max(known)[0], 1e-6)
 
 
 def _drops(task: Task, before: Performance, after: Performance) -> list[float]:

@@ -1,11 +1,15 @@
 """Which classes a model has, how its outputs may write them, and what a fit refuses."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn import metrics
 
 from streamdrift.config import parse_monitor
 from streamdrift.errors import ConfigError, InputError
+from streamdrift.evaluation.severity import grade
+from streamdrift.records.measures import Assessment, ClassShares, Shift
 from tests.tasks.models import CLASSES, Fitted, known, served
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -147,3 +151,13 @@ def test_a_reference_refuses_another_order_of_the_classes():
     source = fitted.monitor.input.model_copy(update={"score": dict(reversed(SCORE.items()))})
     with pytest.raises(ConfigError, match="in another order"):
         fitted.reference.check(fitted.monitor.model_copy(update={"input": source}))
+
+
+def test_a_shift_among_other_classes_than_the_targets_matters():
+    fitted = Fitted("multiclass", MANY)
+    usual = fitted.task.measure_reference(fitted.reference.baseline.totals)
+    moves = {"bird": 0.15, "cat": -0.15, "dog": 0}
+    classes = {name: ClassShares(usual.classes[name].expected + by) for name, by in moves.items()}
+    window = Assessment(status="drift", shift=Shift(magnitude=0.15, directional_effect=0))
+    assert grade(window, fitted.task, usual) == "info"
+    assert grade(replace(window, classes=classes), fitted.task, usual) == "critical"
