@@ -12,6 +12,7 @@ from streamdrift.baseline.outputs import OutputBaseline
 from streamdrift.baseline.pair_tables import PairTables
 from streamdrift.baseline.seasons import Seasons
 from streamdrift.baseline.sigma_bands import SigmaBands
+from streamdrift.baseline.trace_baseline import TraceBaseline
 from streamdrift.baseline.traffic import Traffic
 from streamdrift.baseline.ztest import Overdispersion, ScoreMoments
 from streamdrift.config import Windowing
@@ -20,6 +21,10 @@ from streamdrift.records.outputs import OutputKey
 from streamdrift.sketches.bins import BINS, Bins, Singles
 from streamdrift.sketches.sketch import Sketch
 from streamdrift.sketches.summary import Parts
+
+# The tests of traces get this share of the false-alarm budget. It costs the others 1 % in
+# sensitivity.
+TRACE_BUDGET = 0.15
 
 
 @dataclass(frozen=True)
@@ -69,11 +74,14 @@ class Calibration:
             probabilities=tuple(each for key, each in outputs.items() if isinstance(key, int)),
         )
 
+    traces: TraceBaseline | None = None
+    """None if there were no windows to learn from, and in a reference of release 0.1.0."""
+
     @property
     def budgets(self) -> tuple[float, float]:
         """The parts of the false-alarm budget for a window as a whole, and for each segment."""
         judged = sum(segment is not None for segment in self.segments)
-        rest = 1 - self.embedding_budget
+        rest = (1 - self.embedding_budget) * (1 - TRACE_BUDGET if self.traces else 1)
         return (rest / 2, rest / 2 / judged) if judged else (rest, 0.0)
 
 

@@ -25,7 +25,7 @@ MIN_ROWS = 30  # The usual rule of thumb for a mean to be nearly normal.
 
 # Real windows have heavy tails: a holiday, a storm. So a limit is at least this multiple of the
 # reference's worst window. The worst one in every 500 is skipped, since it may be a real fault.
-_HEADROOM = 1.25
+HEADROOM = 1.25
 _WINDOWS_PER_FAULT = 500
 # A short reference has probably missed such windows, so its overdispersion is multiplied by
 # 1 + 12 / windows: by 1.4 for the 30 windows that `fit` asks for.
@@ -75,7 +75,7 @@ class Overdispersion:
 def headroom(excesses: Floats) -> Floats:
     """Return a margin that covers each column's largest excess. There is a row for each window."""
     rank = len(excesses) - 1 - len(excesses) // _WINDOWS_PER_FAULT
-    room: Floats = _HEADROOM * np.partition(excesses, rank, axis=0)[rank].clip(0)
+    room: Floats = HEADROOM * np.partition(excesses, rank, axis=0)[rank].clip(0)
     return room
 
 

@@ -121,6 +121,8 @@ class Evidence:
     """Each feature's strength if a marginal detector failed on it, and otherwise 0."""
     findings: list[CandidateFinding] = field(default_factory=list)
     """Those of the detectors that have explained so far."""
+    faults: list[CandidateFinding] = field(default_factory=list)
+    """The pipeline faults and sudden changes, which are explained first."""
 
     @property
     def is_segment(self) -> bool:
@@ -129,7 +131,8 @@ class Evidence:
     @property
     def explained(self) -> bool:
         """Whether a finding so far says how the values of some feature or pair changed."""
-        return any(each.kind not in ("missing", "reconstruction") for each in self.findings)
+        found = self.faults + self.findings
+        return any(each.kind not in ("missing", "reconstruction") for each in found)
 
     def name(self, *features: int) -> str:
         return listing([self.context.encoder.schema.names[at] for at in features], limit=5)

@@ -6,6 +6,7 @@ import numpy as np
 
 from streamdrift.encoder.binning import Binning, Segmentation
 from streamdrift.encoder.copula import EXACT_ROWS, GaussianCopula
+from streamdrift.encoder.probes import Probes
 from streamdrift.encoder.standard import Standard
 from streamdrift.encoder.surrogate import Surrogate
 from streamdrift.records.batch import Batch, Floats, Ints
@@ -40,6 +41,8 @@ class Encoder:
     """Each segment's own copula. The pooled segment has none if the reference lacks it."""
     surrogate: Surrogate | None = None
     """None unless the rows have an expected target that varies. Release 0.1.0 had none."""
+    probes: Probes | None = None
+    """None in a reference of release 0.1.0."""
 
     @property
     def schema(self) -> FeatureSchema:
@@ -48,8 +51,8 @@ class Encoder:
     def summarize(self, batch: Batch, reference: str) -> Summary:
         """Reduce rows to a summary that carries the hash `reference`.
 
-        Its parts are the task's, those of `BinnedRows`, and `invalid`, which
-        counts each feature's unreadable values, and the surrogate's `residuals`.
+        Its parts are the task's, the probes', those of `BinnedRows`, the surrogate's `residuals`,
+        and `invalid`, which counts each feature's unreadable values.
         """
         total = self._summarize(batch[:_SLAB] if len(batch) > _SLAB else batch, reference)
         for start in range(_SLAB, len(batch), _SLAB):
@@ -78,6 +81,7 @@ class Encoder:
         segments, segment_outputs = self._segments(given, bins, keys)
         invalid = np.zeros(len(bins), np.int64) if batch.invalid is None else batch.invalid.sum(1)
         parts = {"sums": sums, "squares": squares, "invalid": invalid, **embeddings}
+        probed = self.probes.accumulate(batch, bins) if self.probes else {}
         return Summary(
             reference=reference,
             whole=whole,
@@ -85,7 +89,7 @@ class Encoder:
             outputs=segment_outputs,
             sample=RowSample.of(keys, bins, None if target is None else target.astype(np.float32)),
             unseen=self._unseen(batch, bins, keys, whole.counts),
-            parts={**parts, **screened, **outputs},
+            parts={**parts, **probed, **screened, **outputs},
             examples=self._examples(batch, bins, keys),
         )
 

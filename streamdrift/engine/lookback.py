@@ -15,13 +15,15 @@ from itertools import islice
 from statistics import median_high
 from typing import Any, NamedTuple, Protocol
 
+from streamdrift.baseline.traces import Trace
 from streamdrift.baseline.traffic import reach
 from streamdrift.baseline.ztest import MIN_ROWS
 from streamdrift.config import Monitor
+from streamdrift.detectors.faults import HISTORY
 from streamdrift.engine.accumulator import WindowAccumulator
 from streamdrift.engine.coverage import coverage
 from streamdrift.evaluation.duplicates import find_duplicates
-from streamdrift.evaluation.evaluator import HISTORY, Trace, WindowEvaluator
+from streamdrift.evaluation.evaluator import WindowEvaluator
 from streamdrift.reference import Reference
 from streamdrift.sketches import Summary
 

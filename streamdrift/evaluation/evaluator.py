@@ -9,8 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from streamdrift.baseline import Baseline
+from streamdrift.baseline.traces import Trace, measure_traces
 from streamdrift.baseline.ztest import MIN_ROWS
 from streamdrift.config import Monitor
+from streamdrift.detectors.faults import FaultTests
 from streamdrift.detectors.suite import build_suites
 from streamdrift.evaluation.decide import Decisions, decide
 from streamdrift.evaluation.effects import Effects
@@ -33,12 +35,6 @@ Trend = Floats
 """A row per feature: its location's shift in deviations, the rows behind that, and its mean."""
 
 NO_TREND: Trend = np.empty((0, 3))
-
-Trace = Floats
-"""A few statistics of each feature in one window, to which later windows are compared."""
-
-HISTORY = 8
-"""How many earlier judged windows an assessment looks at."""
 
 # Bounds on a stack: its windows; the values of its arrays, which keeps them in the processor's
 # cache; and the values of its summaries with their segments, which keeps them under about 32 MB.
@@ -70,7 +66,8 @@ class WindowEvaluator:
             self._usual.target,
         )
         self._measurer = Measurer(self._whole, self._segments, self._meter)
-        self._explainer = Explainer(self._whole, self._segments)
+        self._faults = FaultTests.of(self._context.calibration, monitor.thresholds)
+        self._explainer = Explainer(self._whole, self._segments, self._faults)
         self._effects = Effects(self._context, self._usual.target)
         self._model = ModelEvaluator(self._context)
         width = len(encoder.schema) * BINS + sum(d.tests for d in self._whole.detectors.values())
@@ -86,12 +83,9 @@ class WindowEvaluator:
     def trace(self, summaries: Sequence[Summary]) -> list[Trace]:
         """Return each window's trace. It follows from that window's summary alone, and holds NaN
         for what could not be measured."""
-        numeric = self._context.encoder.schema.select("numeric")
-        with np.errstate(invalid="ignore"):
-            return [
-                (each.parts["sums"].sum(axis=1) / each.whole.present[numeric])[None]
-                for each in summaries
-            ]
+        if self._faults is None or not summaries:
+            return [np.empty((0, 0))] * len(summaries)
+        return list(measure_traces(self._context.encoder, SummaryStack.of(summaries).discounted()))
 
     def assess_many(
         self,
@@ -114,11 +108,13 @@ class WindowEvaluator:
             for first in range(0, len(places), self.stack_size):
                 some = places[first : first + self.stack_size]
                 windows = SummaryStack.of([summaries[at] for at in some])
-                found.update(zip(some, assess(windows, [starts[at] for at in some]), strict=True))
+                before = [earlier[at] if earlier else () for at in some]
+                assessed = assess(windows, [starts[at] for at in some], before)
+                found.update(zip(some, assessed, strict=True))
         return [found[at] for at in range(len(summaries))]
 
     def _assess_thin(
-        self, windows: SummaryStack, starts: list[int | None]
+        self, windows: SummaryStack, starts: list[int | None], earlier: list[Sequence[Trace]]
     ) -> list[tuple[Assessment, Trend]]:
         metrics, found = self._measurer.metrics(windows), []
         for at, summary in enumerate(windows.summaries):
@@ -129,7 +125,7 @@ class WindowEvaluator:
         return found
 
     def _assess_judged(
-        self, windows: SummaryStack, starts: list[int | None]
+        self, windows: SummaryStack, starts: list[int | None], earlier: list[Sequence[Trace]]
     ) -> list[tuple[Assessment, Trend]]:
         task, every = self._context.encoder.task, self._context.monitor.window.every
         spans = [None if at is None or every is None else (at, at + every) for at in starts]
@@ -137,7 +133,9 @@ class WindowEvaluator:
             self._measurer.metrics(windows),
             self._measurer.statistics(windows.discounted()),
         )
-        decisions = decide(self._whole, self._segments, statistics, spans)
+        traces = np.array(self.trace(windows.summaries))
+        faults = self._faults.decide(traces, earlier) if self._faults else None
+        decisions = decide(self._whole, self._segments, statistics, spans, faults)
         found = []
         for at, summary in enumerate(windows.summaries):
             parts = self._effects.split(summary.whole.counts, metrics.outcomes[at].target)
@@ -204,9 +202,7 @@ class WindowEvaluator:
         values, counts = nullable(metrics.features[window]), metrics.histograms[window].tolist()
         shares = [None] * len(values) if told.error_shares is None else told.error_shares.tolist()
         suspects, sizes = set(told.suspects), self._context.histograms.sizes
-        strengths = (
-            decisions.whole.by_feature[window].tolist() if decisions else [None] * len(values)
-        )
+        strengths = decisions.by_feature[window].tolist() if decisions else [None] * len(values)
         effects = [None] * len(values) if parts is None else parts.tolist()
         return {
             name: Feature.of(

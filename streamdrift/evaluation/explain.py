@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamdrift.detectors.base import CandidateFinding, Evidence, failed
+from streamdrift.detectors.fault_findings import FaultExplainer, Findings, put_first
+from streamdrift.detectors.faults import FaultTests
 from streamdrift.detectors.marginal_findings import marginal_finding
 from streamdrift.detectors.nonlinear import pair_table
 from streamdrift.detectors.outputs import Outputs
@@ -24,6 +26,7 @@ from streamdrift.sketches import Summary
 from streamdrift.sketches.segments import POOLED, POOLED_NEW, SegmentKey, judged_as
 
 MAX_FINDINGS = 8
+"""Beside those of pipeline faults and sudden changes, which come first."""
 
 _MAX_IN_A_SEGMENT = 2
 
@@ -39,7 +42,13 @@ class Explanation:
 
 
 class Explainer:
-    def __init__(self, whole: DetectorSuite, segments: Mapping[SegmentKey, DetectorSuite]) -> None:
+    def __init__(
+        self,
+        whole: DetectorSuite,
+        segments: Mapping[SegmentKey, DetectorSuite],
+        faults: FaultTests | None,
+    ) -> None:
+        self._faults = faults and FaultExplainer(whole.context, faults)
         self._whole, self._segments, self._context = whole, segments, whole.context
         self._three_sigma = ErrorBand.name in whole.detectors
 
@@ -49,9 +58,12 @@ class Explainer:
         """`effects` holds the size of each feature's effect on the target, which ranks findings."""
         name = ErrorBand.name if self._three_sigma else Reconstruction.name
         told = Explanation(error_band(self._whole.select(decisions.whole, name, window)))
-        candidates, outputs = [], []
+        candidates, outputs, faults, beyond = [], [], Findings(), Findings()
+        if self._faults and decisions.faults and decisions.features[window] > 1:
+            faults, beyond = self._faults.explain(decisions.faults.select(window), summary, effects)
         if max(decisions.whole.strength[window], decisions.outputs[window]) > 1:
             evidence = self._whole.evidence(decisions.whole, window, summary.discounted())
+            evidence.faults = faults
             if decisions.whole.strength[window] > 1:
                 candidates = _candidates(self._whole, evidence, MAX_FINDINGS, effects)
                 moved = failed(evidence.moved)
@@ -62,17 +74,25 @@ class Explainer:
             if decisions.outputs[window] > 1:
                 outputs = self._output_findings(evidence)
 
+        candidates += [each for each in beyond if each.features[0] not in told.suspects]
         errors = [each for each in candidates if each.kind == "reconstruction"]
         candidates = [each for each in candidates if each.kind != "reconstruction"]
-        candidates += self._explain_segments(told, decisions, window, summary, candidates, effects)
+        candidates += self._explain_segments(
+            told, decisions, window, summary, candidates + faults, effects
+        )
         candidates.sort(key=lambda each: (-_effect(each, effects), -each.strength))
-        named = [at for each in candidates if each.segment is None for at in each.features]
+        faults, candidates = put_first(faults, candidates)
+        named = [at for each in faults + candidates if each.segment is None for at in each.features]
         told.suspects = list(dict.fromkeys(named + told.suspects))
-        gaps = {(each.features[0], each.segment) for each in candidates if each.kind == "missing"}
+        gaps = {
+            (each.features[0], each.segment)
+            for each in faults + candidates
+            if each.kind == "missing"
+        }
         # The reconstruction error says least about the cause, so it comes last.
-        shown = candidates[: MAX_FINDINGS - len(errors)] + errors
+        shown = faults + candidates[: MAX_FINDINGS - len(errors)] + errors
         findings = [self._finding(each, gaps, summary) for each in shown]
-        told.findings = (outputs + findings)[:MAX_FINDINGS]
+        told.findings = (outputs + findings)[: len(faults) + MAX_FINDINGS]
         return told
 
     def _output_findings(self, evidence: Evidence) -> list[Finding]:

@@ -93,6 +93,8 @@ def _check(encoder: Encoder, baseline: Baseline) -> None:
         len(encoder.segments) == segments,
         baseline.totals["outcomes"].shape == encoder.task.outcomes_shape,
         *(_fits(encoder, baseline, *each) for c in calibrations for each in c.outputs.items()),
+        all(encoder.probes or not each.traces for each in calibrations),
+        encoder.probes is None or encoder.probes.fit_together(len(binning.schema)),
         *(each.tables.grid.pairs.shape[1] == len(each.tables.rows) for each in calibrations),
     ]
     if surrogate := encoder.surrogate:

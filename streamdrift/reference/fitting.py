@@ -26,8 +26,10 @@ from streamdrift.reference.periods import Periods
 from streamdrift.reference.population import SAMPLES, PopulationFit, choose_rows
 from streamdrift.reference.reference import Reference
 from streamdrift.reference.regions import fit_regions
+from streamdrift.reference.sensitivity import describe_sensitivity
 from streamdrift.reference.settings import FitSettings
 from streamdrift.reference.surrogate import fit_surrogate
+from streamdrift.reference.tracing import fit_probes, fit_traces, with_traces
 from streamdrift.reference.traffic import fit_traffic
 from streamdrift.reference.validation import validate
 from streamdrift.schema import FeatureSchema
@@ -76,8 +78,9 @@ def fit(monitor: Monitor, batch: Batch) -> Reference:
         segmentation=segmentation,
         segments=tuple(segment and segment[0].copula for segment in segments),
         surrogate=fit_surrogate(schema, placed.bins, placed.sums, target),
+        probes=fit_probes(monitor, binning, batch, placed.bins, windows),
     )
-    baseline, residuals = _fit_baseline(
+    baseline, residuals, limits = _fit_baseline(
         monitor, encoder, batch, placed, whole, segments, windows, periods
     )
     null = baseline.calibration.whole
@@ -88,6 +91,7 @@ def fit(monitor: Monitor, batch: Batch) -> Reference:
         *notes.on_encoding(monitor, encoder, null),
         *notes.on_model(encoder, baseline),
         *notes.on_variation(monitor, whole.tests, null, residuals),
+        *describe_sensitivity(monitor, encoder, baseline, limits, windows),
     ]
     return Reference(FitSettings.of(monitor), encoder, baseline, said)
 
@@ -115,13 +119,16 @@ def _fit_baseline(
     segments: list[SegmentFit | None],
     windows: Periods | None,
     periods: Periods | None,
-) -> tuple[Baseline, WindowResiduals]:
+) -> tuple[Baseline, WindowResiduals, ControlLimits]:
     target, parts = encoder.task.accumulate(batch, placed.bins)
     totals = {"sums": placed.sums, "squares": placed.squares, **parts}
     sampled = choose_rows(placed.bins, SAMPLES)
     sample = placed.bins.take(sampled, axis=1)
     calibrator = Calibrator(whole, segments, sample, batch, encoder, monitor.input)
     calibration, residuals = calibrator.widen(calibrator.independent(), periods, _MAX_WINDOWS)
+    other_sizes = _fit_other_sizes(monitor.window, batch, windows, calibrator, calibration)
+    traces = fit_traces(encoder, batch, periods, whole.sketch.counts, placed.sums)
+    calibration, other_sizes = with_traces(calibration, other_sizes, traces)
     histograms = Histograms(encoder.binning, whole.sketch.counts, totals)
     bands = fit_bands(monitor.window, windows, whole.errors, placed.bins, histograms)
     detectors, thresholds = tuple(whole.tests.detectors), monitor.thresholds
@@ -132,7 +139,7 @@ def _fit_baseline(
         detectors=detectors,
         totals=totals,
         calibration=calibration,
-        other_sizes=_fit_other_sizes(monitor.window, batch, windows, calibrator, calibration),
+        other_sizes=other_sizes,
         bands=bands,
         sample=sample,
         sample_target=None if target is None else target[sampled].astype(np.float32),
@@ -150,7 +157,7 @@ def _fit_baseline(
             [each and each[1] for each in segments],
         ),
     )
-    return baseline, residuals
+    return baseline, residuals, limits
 
 
 def _arrange(window: Windowing, batch: Batch) -> Batch:

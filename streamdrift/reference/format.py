@@ -14,11 +14,21 @@ from streamdrift.baseline import (
     pair_tables,
     seasons,
     sigma_bands,
+    trace_baseline,
     traffic,
     ztest,
 )
 from streamdrift.baseline import model as model_baseline
-from streamdrift.encoder import binning, copula, regions, standard, surrogate
+from streamdrift.encoder import (
+    binning,
+    copula,
+    probes,
+    regions,
+    regressions,
+    standard,
+    surrogate,
+    timeline,
+)
 from streamdrift.records import conventions
 from streamdrift.reference import settings
 from streamdrift.reference.codec import Array, Record
@@ -44,6 +54,7 @@ PerFeature = Annotated[Array, "f features"]
 PerNumber = Annotated[Array, "f numeric"]
 PerBin = Annotated[Array, "f features 256"]
 PerPair = Annotated[Array, "f features features"]
+PerStatistic = Annotated[Array, "f 18 features"]
 PerTest = Annotated[Array, "f tests"]
 
 
@@ -232,6 +243,34 @@ class Surrogate(Record):
     scale: Annotated[Array, "f 4096"]
 
 
+class Regressions(Record):
+    model = regressions.Regressions
+    targets: Annotated[Array, "i targets"]
+    linear: Annotated[Array, "i _"]
+    squared: Annotated[Array, "i _"]
+    indicators: Annotated[Array, "i 2 _"]
+    weights: Annotated[Array, "f targets _"]
+
+
+class Timeline(Record):
+    model = timeline.Timeline
+    followed: Annotated[Array, "i _"]
+    slices: int
+    length: int
+
+
+class Probes(Record):
+    model = probes.Probes
+    mean: PerNumber
+    centre: PerNumber
+    deviation: PerNumber
+    bounds: Annotated[Array, "f 2 numeric"]
+    steps: Annotated[Array, "f 2 numeric"]
+    near: Annotated[Array, "f 2 numeric"]
+    regressions: Regressions
+    timeline: Timeline | None
+
+
 class Encoder(Record):
     layout: Binning
     geometry: Copula
@@ -242,6 +281,7 @@ class Encoder(Record):
     segments: tuple[Copula | None, ...]
     task: BinaryTask | MulticlassTask | RegressionTask | None = None
     surrogate: Surrogate | None = None
+    probes: Probes | None = None
 
 
 class Totals(Record):
@@ -338,6 +378,25 @@ class EmbeddingBaseline(Record):
     reach: Annotated[Array, "f 2"]
 
 
+class Steps(Record):
+    model = trace_baseline.Steps
+    gain: PerStatistic
+    deviation: PerStatistic
+    reach: PerStatistic
+
+
+class TraceBaseline(Record):
+    model = trace_baseline.TraceBaseline
+    centre: PerStatistic
+    deviation: PerStatistic
+    lowest: PerStatistic
+    highest: PerStatistic
+    variance: PerStatistic
+    skew: PerStatistic
+    windows: int
+    steps: Steps | None
+
+
 class Calibration(Record):
     model = baseline.Calibration
     whole: NullModel
@@ -348,6 +407,7 @@ class Calibration(Record):
     prediction: PredictionBaseline | None = None
     probabilities: tuple[OutputBaseline, ...] = ()
     embeddings: tuple[EmbeddingBaseline, ...] = ()
+    traces: TraceBaseline | None = None
 
 
 class OtherWindowSizes(Record):

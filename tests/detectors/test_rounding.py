@@ -82,6 +82,9 @@ def test_one_wild_value_in_the_reference_hides_no_new_values():
 
 def test_a_stored_reference_with_narrow_bins_gets_room_and_keeps_its_hash(monkeypatch, tmp_path):
     monkeypatch.setattr(fitting, "allow_for_rounding", lambda binning, *_: binning)
+    for later in ("fit_probes", "fit_traces"):  # The release that had narrow bins lacked these too.
+        monkeypatch.setattr(fitting, later, lambda *_: None)
+    monkeypatch.setattr(fitting, "describe_sensitivity", lambda *_: ())
     watch, window = Watch(table(0, 20_000), 1_000), table(1, 1_000, ROUNDINGS["six decimals"])
     assert watch.assess(window).status == "drift"
     watch.reference.save(tmp_path / "first")

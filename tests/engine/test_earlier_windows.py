@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from streamdrift.detectors.faults import HISTORY
 from streamdrift.engine import lookback
 from streamdrift.engine.codec import read_evaluator
-from streamdrift.evaluation.evaluator import HISTORY, WindowEvaluator
+from streamdrift.evaluation.evaluator import WindowEvaluator
 from streamdrift.records.batch import Batch
 from streamdrift.records.measures import Finding
 from tests.driver import (

@@ -102,9 +102,11 @@ def test_a_topic_gives_each_window_once_and_in_order(kafka, stream, written):
 @pytest.mark.kafka
 def test_a_range_of_a_topic_has_the_rows_that_came_long_after_it(kafka, stream):
     monitor = on_topic(kafka, 1)
-    kafka.produce(monitor.input.topic, events(Batch.concat([stream, rows([70] * 100, shift=9)])))
-    results, alerts, accounting = backtest(None, monitor, TimeRange(60 * SECOND, 120 * SECOND))
-    assert_same(results, backtest(None, monitor)[0][1:2])
+    both = Batch.concat([stream, rows([70] * 100, shift=9)])
+    kafka.produce(monitor.input.topic, events(both))
+    during = TimeRange(60 * SECOND, 120 * SECOND)
+    results, alerts, accounting = backtest(None, monitor, during)
+    assert_same(results, backtest(frame(both), monitor, during)[0])
     assert (accounting.used, accounting.late, alerts[0].kind) == (340, 0, "drift")
 
 

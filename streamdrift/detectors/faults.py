@@ -1,0 +1,228 @@
+"""Pipeline faults and sudden changes: two tests of each statistic in a window's trace.
+
+The *range* test asks whether the statistic lies far outside all of the reference's windows. The
+*step* test asks whether it has just left its forecast from the windows before, which sees a break
+through a season. `fault_findings` decides which feature is to blame.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import special
+
+from streamdrift.baseline.baseline import TRACE_BUDGET, Calibration
+from streamdrift.baseline.local_level import LocalLevel
+from streamdrift.baseline.trace_baseline import Steps, TraceBaseline, thinness_of
+from streamdrift.baseline.traces import Statistic, Trace
+from streamdrift.baseline.ztest import HEADROOM
+from streamdrift.config.detection import Thresholds
+from streamdrift.records.batch import Floats, Ints
+
+HISTORY = 12
+"""How many earlier judged windows an assessment looks at."""
+HELD = 6
+"""A step that lasts is reported in this many windows. After that it is the stream's new level."""
+
+NEITHER, RISE, FALL, BOTH = (0, 0), (1, 0), (0, 1), (1, 1)
+
+# A season may be rougher than any in the reference. So a step must also be this many times the
+# median move between the recent windows, which is five deviations of a normal move.
+_RECENT_MOVES = 7.4
+_MIN_RECENT = 5  # Windows behind a median, which then ignores the two ends of one fault.
+_STEADY_GAIN = 0.2  # A statistic whose forecasts follow new values no faster does not wander.
+
+
+class Rule(NamedTuple):
+    steps: tuple[int, int]
+    ranges: tuple[int, int]
+    """The directions in which a step counts, and in which leaving the reference's range does."""
+    effect: float
+    """The smallest change that counts, on the statistic's own scale."""
+    noise: float = 0.0
+    """Its standard error times √n, unless the baseline holds its moments."""
+    gross: float = np.inf
+    """So far beyond the reference's extreme window is drift, however much its windows vary."""
+
+
+# Effects and gross changes were chosen on the four streams of `benchmarks.streams`, as round
+# numbers that their clean runs seldom reach. A share's noise is 1. It is 1.6 for one that may reach
+# 0 or 1, where the angle's tail is longer, and less for zeros, of which a reference often has none
+# at all.
+RULES = {
+    Statistic.MEAN: Rule(BOTH, BOTH, 0.1, gross=0.6),
+    Statistic.LOW: Rule(BOTH, NEITHER, 0.1),
+    Statistic.HIGH: Rule(BOTH, NEITHER, 0.1),
+    Statistic.SPREAD: Rule(BOTH, FALL, 0.3, 1.0, gross=1.5),
+    Statistic.COMMONEST: Rule(RISE, RISE, 0.3, 1.6, gross=0.8),
+    Statistic.REPEATS: Rule(RISE, RISE, 0.2, 0.7, gross=0.8),
+    Statistic.ZEROS: Rule(RISE, RISE, 0.15, 0.8, gross=0.5),
+    Statistic.FINE: Rule(BOTH, BOTH, 0.8, 1.6, gross=0.8),
+    Statistic.COARSE: Rule(BOTH, BOTH, 0.8, 1.6, gross=0.8),
+    Statistic.RESIDUAL: Rule(BOTH, NEITHER, 0.2),
+    Statistic.MISFIT: Rule(RISE, NEITHER, 1.0, 1.0),
+    Statistic.FIT: Rule(FALL, NEITHER, 0.4, 0.7),
+    Statistic.COHERENCE: Rule(FALL, NEITHER, 0.5, 1.5),
+    Statistic.SMOOTHNESS: Rule(FALL, FALL, 0.4, 0.6, gross=0.4),
+    Statistic.MISSING: Rule(RISE, NEITHER, 0.3, 1.0),
+    Statistic.NEW: Rule(RISE, NEITHER, 0.2, 1.0),
+}
+_UNTESTED = Rule(NEITHER, NEITHER, np.inf)
+
+RELATIONS = [Statistic.RESIDUAL, Statistic.MISFIT, Statistic.FIT, Statistic.COHERENCE]
+"""The statistics of a feature that a fault in another one can move."""
+
+
+class FaultResults(NamedTuple):
+    """Each array has a leading axis over the windows, and then the shape of a trace."""
+
+    values: Floats
+    ranges: Floats
+    steps: Floats
+    """The two tests' strengths."""
+    before: Floats
+    """The level from which a statistic stepped, or the forecast for one that did not."""
+    ages: Ints
+    """How many windows ago it stepped."""
+    earlier: Floats
+    """The traces of the windows before, on a second axis. NaN stands for those that it lacks."""
+
+    @property
+    def by_feature(self) -> Floats:
+        strengths: Floats = np.maximum(self.ranges, self.steps).max(axis=-2)
+        return strengths
+
+    @property
+    def own(self) -> Floats:
+        """Each feature's strongest test, among those that no other feature can sway."""
+        strengths: Floats = np.delete(np.maximum(self.ranges, self.steps), RELATIONS, -2).max(
+            axis=-2
+        )
+        return strengths
+
+    def before_step(self, age: int) -> Trace:
+        """Return the mean of the two traces before a step of that age, for a single window."""
+        recent = self.earlier[: len(self.earlier) - age][-2:]
+        known = np.isfinite(recent).sum(axis=0)
+        mean: Trace = np.nansum(recent, axis=0) / np.where(known, known, np.nan)
+        return mean
+
+    def select(self, window: int) -> "FaultResults":
+        return FaultResults(*(each[window] for each in self))
+
+
+class FaultTests:
+    def __init__(self, usual: TraceBaseline, rate: float, effect_floor: float) -> None:
+        """`rate` is the share of calm windows that all these tests together may flag."""
+        rules = zip(*(RULES.get(each, _UNTESTED) for each in Statistic), strict=True)
+        self._steps, self._ranges, effect, noise, gross = (
+            np.array(it).T[..., None] for it in rules
+        )
+        tails = (self._steps + self._ranges).sum(axis=0) * np.isfinite(usual.centre)
+        each = rate / max(tails.sum(), 1)
+        z, t = -special.ndtri(each), -special.stdtrit(max(usual.windows - 1, 1), each)
+        self._effect = np.where(np.isnan(usual.centre), np.nan, np.maximum(effect, effect_floor))
+        # Bernstein's bound has a sixth of the skew. A quarter allows for the reference's own luck.
+        self._sampling = z * np.maximum(np.sqrt(usual.variance), noise), z**2 * usual.skew / 4
+        extremes = np.array([usual.highest - usual.centre, usual.centre - usual.lowest])
+        self._wander = np.maximum(t * usual.deviation, HEADROOM * extremes)
+        self._gross = extremes + np.maximum(gross, effect_floor)
+        floor, steps = self._floor(usual.centre[Statistic.ROWS]), usual.steps
+        moves = np.nan if steps is None else np.maximum(t * steps.deviation, steps.reach)
+        self.usual = usual
+        self.range_limits: Floats = np.maximum(
+            floor, np.minimum(self._wander, self._gross).max(axis=0)
+        )
+        """How far from the centre a usual window is out of range on either side."""
+        self.step_limits: Floats = np.maximum(floor, moves)
+        """The smallest step that counts in a usual window, after steady ones. NaN if none does."""
+
+    @classmethod
+    def of(cls, calibration: Calibration, thresholds: Thresholds) -> Self | None:
+        if calibration.traces is None or thresholds.rule != "calibrated":
+            return None
+        rate = TRACE_BUDGET * (1 - calibration.embedding_budget) * thresholds.false_alarm_rate
+        return cls(calibration.traces, rate, thresholds.effect_floor)
+
+    def decide(self, traces: Floats, earlier: Sequence[Sequence[Trace]]) -> FaultResults:
+        series = np.full((len(traces), max(map(len, earlier)) + 1, *traces.shape[1:]), np.nan)
+        for own, before in zip(series, earlier, strict=True):
+            own[len(own) - 1 - len(before) : -1] = np.reshape(before, (-1, *traces.shape[1:]))
+        series[:, -1] = traces
+        steps = np.zeros(traces.shape), traces, np.zeros(traces.shape, np.int64)
+        if self.usual.steps is not None and series.shape[1] > 1:
+            steps = self._follow(self.usual.steps, series)
+        return FaultResults(traces, self.outside(traces), *steps, series[:, :-1])
+
+    def outside(self, traces: Floats) -> Floats:
+        """Return the strengths of the range tests."""
+        thin = np.sqrt(thinness_of(traces, self.usual.centre))
+        gaps, floor = traces - self.usual.centre, self._floor(traces[..., Statistic.ROWS, None, :])
+        rise, fall = (
+            counted * gaps / np.maximum(np.minimum(wander * thin, gross), floor)
+            for counted, wander, gross in zip(self._ranges, self._wander, self._gross, strict=True)
+        )
+        strengths: Floats = np.fmax(np.fmax(rise, -fall), 0)
+        return strengths
+
+    def _floor(self, rows: Floats) -> Floats:
+        """Return what sampling alone may do, or else the smallest effect."""
+        rows, (normal, tail) = np.maximum(rows, 1), self._sampling
+        floor: Floats = np.maximum(normal / np.sqrt(rows) + tail / rows, self._effect)
+        return floor
+
+    def _limits_after(self, earlier: Floats) -> Floats:
+        """Return the step limits, widened where the recent windows were rough, or fitted badly."""
+        if earlier.shape[1] <= _MIN_RECENT:
+            return self.step_limits
+        limits = np.maximum(
+            self.step_limits, _RECENT_MOVES * _median(np.abs(np.diff(earlier, axis=1)), 0)
+        )
+        usual = np.exp(self.usual.centre[Statistic.MISFIT])
+        misfit = _median(np.exp(earlier[:, :, Statistic.MISFIT]) / usual, 1)
+        residuals = limits[:, Statistic.RESIDUAL]
+        np.maximum(residuals, misfit * self.step_limits[Statistic.RESIDUAL], out=residuals)
+        return limits
+
+    def _follow(self, steps: Steps, series: Floats) -> tuple[Floats, Floats, Ints]:
+        """Walk through each window's history, and return its steps' strengths, origins and ages.
+
+        A jump that goes at least half of the way home is a recovery, and no new step. Home is where
+        the last step began. Before any, it is the reference's centre for a statistic that does not
+        wander, so that such a one may recover however long ago it left. Nor does such a one step if
+        it was half of the way there already: its tests against the reference see that.
+        """
+        shape, centre = series[:, 0].shape, self.usual.centre
+        levels, thinness = LocalLevel(steps.gain, shape), thinness_of(series, centre)
+        usual = self._limits_after(series[:, :-1])
+        steady, errors = steps.gain <= _STEADY_GAIN, np.zeros(shape)
+        home = np.where(steady, centre, np.nan)
+        began, passed = np.full(shape, -HELD), np.full(shape, np.inf)
+        for at in range(series.shape[1]):
+            values, forecast, last = series[:, at], levels.level, errors * (at > 1)
+            errors, factors = levels.errors(values, thinness[:, at])
+            limits = usual * factors
+            if (jumped := np.abs(errors) > limits).any():
+                recovered = 2 * np.abs(values - home) < np.abs(forecast - home)
+                crept = (
+                    steady & (2 * np.abs(errors - last) < np.abs(errors)) & (np.abs(last) <= limits)
+                )
+                stepped = jumped & ~recovered & ~crept
+                home = np.where(stepped, forecast, home)
+                began = np.where(jumped, np.where(stepped, at, -HELD), began)
+                passed = np.where(stepped, np.copysign(limits, errors), passed)
+            levels.update(errors, factors, jumped)
+        held = at - began < HELD
+        # A statistic that has not stepped gets a strength under 1, and none if it has just
+        # recovered.
+        before = np.where(held, home, forecast)
+        limits = np.where(held, passed, np.where(jumped, np.inf, np.copysign(limits, errors)))
+        strengths = np.where(limits > 0, *self._steps) * ((values - before) / limits)
+        return np.fmax(strengths, 0), before, np.where(held, at - began, 0)
+
+
+def _median(values: Floats, default: float) -> Floats:
+    """Return the lower median along the second axis, or the default where too few are known."""
+    known = np.isfinite(values).sum(axis=1, keepdims=True)
+    median = np.take_along_axis(np.sort(values, axis=1), (known - 1) // 2, axis=1)
+    return np.where(known >= _MIN_RECENT, median, default)[:, 0]

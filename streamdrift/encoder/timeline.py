@@ -1,0 +1,64 @@
+"""The course of each number through a window, as its sums in a few slices of time.
+
+A sensor's readings are like those just before them. Values that were joined to the wrong rows are
+not, even though their distribution is as it was.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from streamdrift.records.batch import Batch, Floats, Ints
+
+MAX_SLICES = 32
+_ROWS_PER_SLICE = 4  # In a usual window. With fewer, chance alone would make a course.
+_MAX_FOLLOWED = 64
+_MIN_SMOOTHNESS = 0.2  # A number with less of its variance in its course is not followed.
+
+
+@dataclass(frozen=True)
+class Timeline:
+    followed: Ints
+    """The slots of the numbers that have a course."""
+    slices: int
+    length: int
+    """Of a slice, in microseconds, or in rows under row-count windows."""
+
+    @classmethod
+    def fit(cls, windows: list[tuple[Floats, Ints]], length: int) -> Self:
+        """Take some windows' scaled numbers and their rows' positions, and a window's `length`."""
+        rows = np.median([len(positions) for _, positions in windows])
+        slices = int(np.clip(rows // _ROWS_PER_SLICE, 2, MAX_SLICES))
+        every = cls(np.arange(len(windows[0][0])), slices, -(-length // slices))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            found = smoothness(np.array([every.accumulate(*each) for each in windows]))
+        usual = np.median(np.nan_to_num(found), axis=0)
+        best = np.argsort(-usual, kind="stable")[:_MAX_FOLLOWED]
+        return cls(np.sort(best[usual[best] >= _MIN_SMOOTHNESS]), slices, every.length)
+
+    def accumulate(self, values: Floats, positions: Ints) -> Floats:
+        """Return a row for each followed number: its count and its sum in each slice, and its sum
+        of squares."""
+        own = values[self.followed]
+        present = own == own
+        own[~present] = 0
+        within = 1.0 * ((positions // self.length % self.slices)[:, None] == np.arange(self.slices))
+        return np.hstack([present @ within, own @ within, np.vecdot(own, own)[:, None]])
+
+
+def positions_of(batch: Batch) -> Ints:
+    """Return each row's place in its row-count window, or else its time."""
+    known = batch.time if batch.place is None else batch.place
+    return np.zeros(len(batch), np.int64) if known is None else known
+
+
+def smoothness(sums: Floats) -> Floats:
+    """Return the share of each number's variance that lies between slices, as an adjusted R²."""
+    counts, totals = np.split(sums[..., :-1], 2, axis=-1)
+    rows, squares = counts.sum(axis=-1), sums[..., -1]
+    within = squares - np.where(counts > 0, totals**2 / counts, 0).sum(axis=-1)
+    overall = squares - totals.sum(axis=-1) ** 2 / rows
+    freedom = rows - (counts > 0).sum(axis=-1)
+    usable = (freedom > rows / 2) & (freedom < rows - 3) & (overall > 1e-6 * rows)
+    return np.where(usable, 1 - (within / freedom) / (overall / (rows - 1)), np.nan)
