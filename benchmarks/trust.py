@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 import streamdrift
-from benchmarks import trust_measures
+from benchmarks import trust_faults, trust_measures
 from benchmarks.datasets import HELD_OUT, Dataset, datasaurus, read
 from benchmarks.scenarios import (
     SCENARIOS,
@@ -27,6 +27,7 @@ from benchmarks.scenarios import (
     unruly_categories,
     with_gaps,
 )
+from benchmarks.tables import print_header, print_row
 from benchmarks.trust_peer import COLUMNS, NannyML, flagged, percent, pooled
 from streamdrift.sketches import Summary
 from streamdrift.windows.cutting import number
@@ -42,14 +43,6 @@ CLASSIFIED = {("G", 20, 2_000): 100}
 # It also gets a few windows of the changes that leave each feature's own distribution alone.
 JOINT_SCENARIOS = SCENARIOS[7:]
 KINDS_OF_DATA = (("G", gaussian, lambda features: ()), ("U", unruly, unruly_categories))
-
-
-def print_header(title, columns):
-    print(f"\n{title}\n\n| {columns} |\n|---{'|--:' * columns.count('|')}|")
-
-
-def print_row(*cells):
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
 def frame(table, categorical=()):
@@ -205,6 +198,8 @@ PARTS = {
     "days": lambda rng, peer: calm_days(rng),
     "shapes": lambda rng, peer: shapes(rng, peer, DATASETS),
     "missing": lambda rng, peer: missing_values(rng),
+    "faults": lambda rng, peer: trust_faults.main(DATASETS),
+    "fault-peers": lambda rng, peer: DATASETS and trust_faults.peers(peer, DATASETS),
     "measures": lambda rng, peer: trust_measures.main(),
 }
 

@@ -1,7 +1,7 @@
 """NannyML's side of `benchmarks.trust`, which runs this in NannyML's own environment.
 
-Each line of input is a job in JSON. Each line of output says, for every method and window, what
-share of the method's tests alerted: a method has one test, or one for each feature.
+Each line of input is a job in JSON, for `judge` or `follow`, and each line of output is its answer.
+A method has one test, or one for each feature.
 """
 
 import json
@@ -53,7 +53,8 @@ def alerting_share(results, method):
     return results[columns].fillna(False).astype(float).mean(axis=1).tolist()
 
 
-def answer(reference, analysis, rows, classified):
+def judge(reference, analysis, rows, classified):
+    """Say, for every method and window, what share of the method's tests alerted."""
     windows = pd.read_parquet(analysis)
     joint, univariate = (calculate(each, windows) for each in fit_quick_methods(reference, rows))
     shares = {"pca": alerting_share(joint, "reconstruction_error")}
@@ -71,5 +72,33 @@ def answer(reference, analysis, rows, classified):
     return shares
 
 
+class ByWindow(nml.Chunker):
+    def _split(self, data):
+        return [nml.Chunk(str(at), rows) for at, rows in data.groupby("window")]
+
+
+def follow(reference, analysis, classifier):
+    """Give, for every method and window, each test's value and alert."""
+    reference, analysis = map(pd.read_parquet, (reference, analysis))
+    features, cut = list(reference.columns.drop("window")), {"chunker": ByWindow()}
+    if classifier:
+        trees = nml.DomainClassifierCalculator(features, hyperparameters=QUIET_LIGHTGBM, **cut)
+        methods = {"NannyML, domain classifier": trees}
+    else:
+        methods = {
+            "NannyML, PCA": nml.DataReconstructionDriftCalculator(features, **cut),
+            "NannyML, Jensen-Shannon": nml.UnivariateDriftCalculator(features, **cut),
+        }
+    answers = {}
+    for method, calculator in methods.items():
+        results = calculate(calculator.fit(reference), analysis)
+        values, alerts = (results.xs(each, axis=1, level=-1) for each in ("value", "alert"))
+        if values.shape[1] > 1:
+            values, alerts = values[features], alerts[features]
+        answers[method] = values.to_numpy(float).tolist(), alerts.eq(True).to_numpy().tolist()
+    return answers
+
+
 for line in sys.stdin:
-    print(json.dumps(answer(**json.loads(line))), flush=True)
+    task, job = json.loads(line)
+    print(json.dumps({"judge": judge, "follow": follow}[task](**job)), flush=True)

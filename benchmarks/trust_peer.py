@@ -48,10 +48,22 @@ class NannyML:
         """
         analysis = self.share(pl.concat(windows))
         job = {"reference": str(reference), "analysis": str(analysis), "rows": len(windows[0])}
-        print(json.dumps(job | {"classified": classified}), file=self._process.stdin, flush=True)
-        answer = json.loads(self._process.stdout.readline())
+        answer = self._ask("judge", **job, classified=classified)
         analysis.unlink()
         return answer
+
+    def follow(self, reference, analysis, classifier):
+        """Return, by method, its tests' values and alerts in each window.
+
+        The frames number their windows in the column `window`. The methods are the domain
+        classifier, or else the two quick defaults.
+        """
+        paths = {"reference": str(self.share(reference)), "analysis": str(self.share(analysis))}
+        return self._ask("follow", **paths, classifier=classifier)
+
+    def _ask(self, task, **job):
+        print(json.dumps([task, job]), file=self._process.stdin, flush=True)
+        return json.loads(self._process.stdout.readline())
 
 
 def percent(share):
