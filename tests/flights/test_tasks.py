@@ -6,7 +6,7 @@ from sklearn import linear_model
 
 import streamdrift
 from benchmarks.trust_tasks import CATEGORICAL, CLASSES, flights, realized, serve
-from tests.flights.sample import JUNE, between, close_to
+from tests.flights.sample import JUNE, between, close_to, document
 
 NUMERIC = ["hour", "distance", "dep_delay"]
 FEATURES = {"numeric": NUMERIC, "categorical": CATEGORICAL, "rows": 2_000}
@@ -29,7 +29,7 @@ def assert_realized_as_scikit_learn(table, task, july):
 
 def test_a_regression_has_effects_in_minutes_and_limits_on_its_error(periods):
     reference, july = serve("regression", NUMERIC, linear_model.Ridge(), *periods)
-    settings = {"input": {"task": "regression", "unit": "min"}}
+    settings = document({"input.task": "regression", "input.unit": "min"})
     monitor = streamdrift.fit(reference, **FEATURES, **OUTPUTS, unit="min", settings=settings)
     limits = [{"metric": "realized_mae", "above": 15}]
     backtest = monitor.backtest(july, thresholds={"limits": limits})
@@ -63,7 +63,7 @@ def test_an_array_of_probabilities_gives_what_a_field_for_each_class_does(period
         frame.assign(p=frame[list(fields.values())].to_numpy().tolist())
         for frame in (reference, july)
     )
-    settings = {"input": {"task": "multiclass", "score": "p", "classes": list(CLASSES)}}
+    settings = document({"input.task": "multiclass", "input.score": "p", "input.classes": CLASSES})
     declared = streamdrift.fit(reference, **FEATURES, **OUTPUTS, classes=CLASSES, settings=settings)
     # The items are not in the sorted order, so without `classes` the fit must find theirs.
     found = streamdrift.fit(reference, **FEATURES, **OUTPUTS, task="multiclass", score="p")
@@ -81,7 +81,7 @@ def test_classes_in_words_give_the_results_of_0_and_1(before_may, summer):
 
     january, may = between(before_may, stop="2013-02-01"), between(summer, stop=JUNE)[:6_000]
     keywords = {**FEATURES, **OUTPUTS, "score": "y_pred_proba"}
-    settings = {"input": {"positive": "late"}}
+    settings = document({"input.positive": "late"})
     worded = streamdrift.fit(in_words(january), **keywords, positive="late", settings=settings)
     tables = worded.backtest(in_words(may)), streamdrift.fit(january, **keywords).backtest(may)
     pd.testing.assert_frame_equal(*(each.to_pandas() for each in tables))
