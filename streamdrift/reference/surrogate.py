@@ -21,7 +21,7 @@ from streamdrift.shift.outside import within_reference
 from streamdrift.sketches.bins import BINS, MISSING, Bins, count
 from streamdrift.sketches.cells import coarsen, look_up, one_hot
 
-# Bounds on the model, which keep its fit under a second and its cost for each row small.
+# Bounds on the model, which keep its fit to a second or so and its cost for each row small.
 _MAX_ROWS = 10_000
 _MAX_FEATURES = 64
 _MAX_COLUMNS = 640  # Of all the features' own bases.

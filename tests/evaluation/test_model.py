@@ -13,6 +13,7 @@ from streamdrift.detectors.model import KINDS
 from streamdrift.evaluation import WindowEvaluator
 from streamdrift.reference import Reference
 from tests.evaluation.served import rescored, served, shuffled, without
+from tests.tasks import models
 from tests.watching import Watch, kinds
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -99,6 +100,24 @@ def test_a_collapse_is_found_even_if_the_reference_had_no_labels():
     )
     assert (kinds(sound), kinds(flipped)) == ([], ["performance"])
     assert sound.shift.target_margin is sound.performance.margin is None
+
+
+@pytest.mark.parametrize("task", models.MODELS)
+def test_every_task_has_margins_and_tests_of_its_output_and_performance(task):
+    fitted, columns = models.watch(task), models.served(task, 1, 1_000)
+    output = "score" if "score" in columns else "prediction"
+    sound, shifted = (fitted.assess(models.served(task, 1, 1_000, shift)) for shift in (0, 1))
+    assert model_kinds(sound) == model_kinds(shifted) == []
+    assert (
+        models.known(sound.performance.margin).keys()
+        == models.known(sound.performance.estimated).keys()
+    )
+    assert abs(sound.label.mean - sound.shift.expected_target) < 2 * sound.shift.target_margin
+    for name, found in (
+        (output, ["score_given_features", "performance"]),
+        ("label", ["performance"]),
+    ):
+        assert kinds(fitted.assess(columns | {name: shuffled(columns[name])})) == found
 
 
 def test_a_few_wrong_labels_are_no_finding():

@@ -102,6 +102,20 @@ def test_findings_are_ranked_by_effect_and_the_whole_has_a_sentence_of_its_own()
     )
 
 
+def test_a_feature_that_moved_most_is_not_credited_with_anothers_effect():
+    def flights(seed, summer):
+        distance, delay = np.random.default_rng(seed).normal(
+            [[3 * summer], [summer]], 1, (2, 8_000)
+        )
+        score = expit(-1.3 + 0.013 * distance + delay)
+        return {"distance": distance, "delay": delay, "score": score}
+
+    assessment = Watch(flights(0, 0), 1_000).assess(flights(1, 1))
+    assert parts_of(assessment) == pytest.approx([0.008, 0.19], abs=0.01)
+    assert [each.features for each in assessment.findings[:2]] == [["delay"], ["distance"]]
+    assert "distance" not in assessment.shift.message
+
+
 def test_a_calm_window_has_parts_and_no_sentence():
     assessment = watch("linear").assess(served("linear", draw(1, 2_000)))
     assert (assessment.status, assessment.shift.message) == ("ok", None)
