@@ -18,12 +18,11 @@ from streamdrift.engine import (
     StreamEvaluator,
     Summarizer,
     are_crowded,
-    config_fingerprint,
     handover,
     read_message,
     write_message,
 )
-from streamdrift.engine.accepting import choose_windows, learn
+from streamdrift.engine.accepting import choose, learn
 from streamdrift.records.batch import Batch, Decoded
 from streamdrift.records.categorical import CategoricalColumn
 from streamdrift.records.events import Accounting, Alert, Result, to_json
@@ -170,10 +169,8 @@ class Driver:
 
     def accept(self, features=(), start=None, stop=None, why="", deliver=True):
         standing, given = self.evaluator.standing(), (f"a{self.now}", self.now, "ana", why)
-        windows = choose_windows(self.monitor, standing, features, start, stop)
-        held_to = standing.assessor.reference
-        fingerprint = config_fingerprint(self.monitor, self.reference)
-        accept = learn(self.monitor, held_to, windows, features, given, standing.first, fingerprint)
+        choice = choose(self.monitor, standing, features, start, stop)
+        accept = learn(self.monitor, standing.assessor, choice, given, standing.first)
         if deliver:
             self.give(accept)
         return accept

@@ -1,17 +1,20 @@
 """Choosing the windows that become the new normal, and learning a baseline from them."""
 
+from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
+from streamdrift.alerts.causes import causes_of, features_of
 from streamdrift.alerts.incidents import MAX_PATIENCE
 from streamdrift.config import Monitor
 from streamdrift.engine.assessor import Assessed, Assessor
+from streamdrift.engine.fingerprint import config_fingerprint
 from streamdrift.engine.lookback import WindowStore
 from streamdrift.errors import ConfigError
 from streamdrift.records.controls import Accept
 from streamdrift.records.events import Alert, to_datetime
-from streamdrift.reference import Reference
-from streamdrift.reference.rebasing import rebase
+from streamdrift.reference.rebasing import AcceptedWindows, rebase
 from streamdrift.windows.watermark import AFTER_ALL, BEFORE_ALL
 from streamdrift.wording import listing
 
@@ -33,14 +36,39 @@ class Standing(NamedTuple):
     """Each open incident of drift, and the window in which it last began."""
 
 
-def choose_windows(
+class Choice(NamedTuple):
+    windows: list[Assessed]
+    features: list[str]
+    """Empty for all of them, and the model's outputs."""
+    drifting: set[str]
+    """Those that are not accepted, and drift in the same windows."""
+
+
+def choose(
+    monitor: Monitor,
+    standing: Standing,
+    features: Sequence[str],
+    start: int | None,
+    stop: int | None,
+) -> Choice:
+    """Take the windows between two times, or by default those of the features' incidents."""
+    windows = _windows(monitor, standing, features, start, stop)
+    others = {name for alert, _ in standing.incidents for name in alert.features} - set(features)
+    drifting = others if features else set()
+    # Only windows in which the rest are calm show how the accepted features relate to them.
+    calm = [each for each in windows if drifting.isdisjoint(_flagged(monitor, each))]
+    if 2 * len(calm) >= len(windows):
+        return Choice(calm, list(features), set())
+    return Choice(windows, list(features), drifting)
+
+
+def _windows(
     monitor: Monitor,
     standing: Standing,
     features: Sequence[str],
     start: int | None,
     stop: int | None,
 ) -> list[Assessed]:
-    """Return the windows between two times, or by default those of the features' incidents."""
     held, every = list(standing.store.before(standing.first))[::-1], monitor.window.every
     if start is not None or stop is not None:
         low, high = BEFORE_ALL if start is None else start, AFTER_ALL if stop is None else stop
@@ -92,56 +120,54 @@ def read_windows(assessor: Assessor, indexes: Sequence[int], store: WindowStore)
     return found
 
 
-def steady(monitor: Monitor, windows: list[Assessed]) -> tuple[list[Assessed], list[str]]:
-    """Return the windows and the features that a rolling baseline may learn from.
+def steady(monitor: Monitor, windows: list[Assessed]) -> Choice | None:
+    """Return what a rolling baseline may learn from, if that is enough.
 
-    An incident is open only while its cause has been seen lately. So leaving out what was flagged
-    in the latest windows leaves out every open incident.
+    An incident is open only while its cause has been seen lately. So a feature that was flagged
+    more than once of late is left out, and so is each window in which another one was.
     """
     flagged = [_flagged(monitor, each) for each in windows]
-    lately = set().union(*flagged[-max(MAX_PATIENCE, monitor.alerts.good_windows) :])
-    features = [name for name in monitor.input.features if name not in lately]
-    calm = [each for each, named in zip(windows, flagged, strict=True) if named <= lately]
+    lately = Counter(chain(*flagged[-max(MAX_PATIENCE, monitor.alerts.good_windows) :]))
+    drifting = {name for name, times in lately.items() if times > 1}
+    features = [name for name in monitor.input.features if name not in drifting]
+    calm = [each for each, named in zip(windows, flagged, strict=True) if named <= drifting]
     covered = sum(len(each.subject.windows) for each in calm)
-    enough = covered >= _MIN_ROLLED * min(monitor.rolling_windows, _MAX_WINDOWS)
-    return (calm, features if lately else []) if features and enough else ([], [])
+    if not features or covered < _MIN_ROLLED * min(monitor.rolling_windows, _MAX_WINDOWS):
+        return None
+    return Choice(calm, features if drifting else [], drifting)
 
 
 def learn(
     monitor: Monitor,
-    reference: Reference,
-    windows: Sequence[Assessed],
-    features: Sequence[str],
+    assessor: Assessor,
+    choice: Choice,
     given: tuple[str, int, str, str],
     first: int,
-    fingerprint: str,
 ) -> Accept:
-    """`reference` has the baseline in force. `given` holds the fields of a `Control`."""
-    every, subjects = monitor.window.every, [each.subject for each in windows]
-    drifting = set().union(*(_flagged(monitor, each) for each in windows[-2:]))
-    baseline = rebase(
-        monitor,
-        reference,
+    """`assessor` has the baseline in force. `given` holds the fields of a `Control`."""
+    every, subjects = monitor.window.every, [each.subject for each in choice.windows]
+    windows = AcceptedWindows(
         [each.summary.discounted() for each in subjects],
         [every and each.middle * every for each in subjects],
-        features,
-        drifting - set(features) if features else set(),
+        choice.features,
+        choice.drifting,
     )
+    baseline = rebase(monitor, assessor.fitted, assessor.reference.baseline, windows)
     return Accept(
         *given,
-        fingerprint=fingerprint,
+        fingerprint=config_fingerprint(monitor, assessor.fitted),
         first=first,
-        features=list(features),
+        features=choice.features,
         oldest=subjects[0].windows[0],
         windows=sum(len(each.windows) for each in subjects),
         rows=sum(each.summary.rows for each in subjects),
-        baseline=reference.dump_baseline(baseline),
+        baseline=assessor.fitted.dump_baseline(baseline),
     )
 
 
 def _flagged(monitor: Monitor, window: Assessed) -> set[str]:
-    """Return the features and outputs that a window's findings name. No name stands for all."""
+    """Return the features and outputs at fault in a window. A vague drift stands for all."""
     found = window.assessment
-    named = {name for name, each in found.features.items() if each.alert}
-    named.update(name for finding in found.findings for name in finding.features)
+    named = set(features_of(cause for each in found.findings for cause in causes_of(each)))
+    named.update(name for name, each in found.features.items() if (each.strength or 0) > 1)
     return named or set(monitor.input.features if found.status == "drift" else ())

@@ -22,7 +22,7 @@ class Assessed(NamedTuple):
 class Assessor:
     def __init__(self, monitor: Monitor, reference: Reference, accept: Accept | None) -> None:
         """Without `accept`, the baseline is the one that the reference was fitted with."""
-        self.accept = accept
+        self.accept, self.fitted = accept, reference
         self.reference = reference.with_baseline(accept.baseline) if accept else reference
         self._monitor = monitor
         self._evaluator = WindowEvaluator(self.reference, monitor)

@@ -100,8 +100,6 @@ class Baselines:
     def _roll(self, first: int, store: WindowStore) -> Accept | None:
         assessor = self._assessor_of(self.at(first - 1))
         indexes = list(takewhile(lambda each: each >= first - self.period, store.before(first)))
-        windows, features = steady(self._monitor, read_windows(assessor, indexes[::-1], store))
-        if not windows:
-            return None
-        given = derive_id("roll", first), 0, "", "baseline.every"
-        return learn(self._monitor, assessor.reference, windows, features, given, first, "")
+        choice = steady(self._monitor, read_windows(assessor, indexes[::-1], store))
+        given = derive_id("roll", first), 0, "", ""
+        return choice and learn(self._monitor, assessor, choice, given, first)

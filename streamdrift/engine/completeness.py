@@ -47,10 +47,16 @@ class CompletenessGate:
         self._windows = windows
         self._order = SortedSet(state.waiting)
 
-    def offer(self, verdict: WindowVerdict, position: Position) -> Iterator[WindowVerdict]:
-        """Yield a new verdict if it counts at once, or else hold it for `release`."""
+    def offer(
+        self, verdict: WindowVerdict, position: Position, *, at_once: bool
+    ) -> Iterator[WindowVerdict]:
+        """Yield a new verdict if it counts at once, or else hold it for `release`.
+
+        `at_once` is for a new baseline, whose verdict must replace one that counts already.
+        """
         held = self._windows[verdict.index]
-        if self._window.every is None or (held.live and held.results == 1):
+        replaces = at_once and verdict.index not in self._order
+        if self._window.every is None or (held.live and held.results == 1) or replaces:
             yield self._admit(verdict, position)
         else:
             self._state.waiting[verdict.index] = verdict

@@ -125,11 +125,11 @@ class StreamEvaluator:
             self._add(message, address)
             return
         self._note(message)
-        self.adopt(message.controls)
+        rebased = self.adopt(message.controls)
         latest = self._reconciler.latest
         muted = self._controls.muted(message.clock, latest.index if latest else BEFORE_ALL)
         yield from self._silencer.release(self._state.incidents, muted)
-        for event in self._advance(message):
+        for event in self._advance(message, rebased):
             yield from (
                 self._silencer.filter([event], muted) if isinstance(event, Alert) else [event]
             )
@@ -144,12 +144,13 @@ class StreamEvaluator:
         assessor = self._baselines.assessor(first, self._store)
         return Standing(first, assessor, self._store, self._reconciler.beginnings)
 
-    def _advance(self, message: Progress) -> Iterator[Result | Alert]:
+    def _advance(self, message: Progress, rebased: list[int]) -> Iterator[Result | Alert]:
         partitions = list(self._state.progress.values())
         if len(partitions) < max(self._state.partitions, 1):
             yield from self._watchdog.check_reading(message.clock, None, message.trouble)
             return
         position = Position.of(partitions, message.clock)
+        yield from self._judge(rebased, position.final, position, at_once=True)
         yield from self._judge_due(position)
         yield from self._seal(position)
         for verdict in self._gate.release(position):
@@ -193,15 +194,19 @@ class StreamEvaluator:
         for number in known.keys() & progress.idle:
             known[number] = replace(known[number], idle=True, clock=progress.idle_at)
 
-    def adopt(self, ids: list[str]) -> None:
-        """Take accepts and mutes by their ids. A worker leaves this to `receive`."""
+    def adopt(self, ids: list[str]) -> list[int]:
+        """Take accepts and mutes by their ids. A worker leaves this to `receive`.
+
+        Return the windows that were judged against another baseline while those were on their way.
+        """
+        rebased: set[int] = set()
         for control in self._controls.adopt(ids):
             self._baselines.adopt(control)
             self._reconciler.adopt(control)
             if not isinstance(control, Mute) and control.first is not None:
-                # A window may have been judged while the control was on its way.
                 self._baselines.forget(control.first)
-                self._mark_stale_from(control.first)
+                rebased.update(self._mark_stale_from(control.first))
+        return sorted(rebased)
 
     def _judge_due(self, position: Position) -> Iterator[Result]:
         """Yield the results that are due. The caller of `receive` writes them out."""
@@ -239,7 +244,9 @@ class StreamEvaluator:
         burst = min(_BURST, self._settings.idle)
         return index < position.final or held.live or position.heard - held.grew >= burst
 
-    def _judge(self, indexes: list[int], final_below: int, position: Position) -> Iterator[Result]:
+    def _judge(
+        self, indexes: list[int], final_below: int, position: Position, *, at_once: bool = False
+    ) -> Iterator[Result]:
         """Test the windows for drift, yield their results, and offer their verdicts to the gate."""
         self._mark_stale_after(index for index in indexes if index in self._changed)
         totals = (self._total(index, index < final_below, position.now) for index in indexes)
@@ -249,7 +256,7 @@ class StreamEvaluator:
             if digest != held.digest:
                 held.results, held.digest = held.results + 1, digest
                 held.revision = max(result.revision, held.revision + 1)
-                for complete in self._gate.offer(verdict, position):
+                for complete in self._gate.offer(verdict, position, at_once=at_once):
                     self._record(complete, position)
                 yield dataclasses.replace(result, revision=held.revision)
 
@@ -264,12 +271,13 @@ class StreamEvaluator:
                     held.stale = True
                     self._stale.add(later)
 
-    def _mark_stale_from(self, first: int) -> None:
-        """Mark the results whose baseline has changed."""
-        for index in self._windows.irange(first):
-            if (held := self._windows[index]).published:
-                held.stale = True
-                self._stale.add(index)
+    def _mark_stale_from(self, first: int) -> list[int]:
+        """Mark the results whose baseline has changed, and return their windows."""
+        stale = [index for index in self._windows.irange(first) if self._windows[index].published]
+        for index in stale:
+            self._windows[index].stale = True
+        self._stale.update(stale)
+        return stale
 
     def _total(
         self, index: int, final: bool, now: int

@@ -5,19 +5,19 @@ seasons that it was fitted with, and is widened where the accepted windows or th
 """
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
-from typing import cast
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 
 from streamdrift.baseline.baseline import NullModel
-from streamdrift.baseline.seasons import Seasons, TimeSpan
+from streamdrift.baseline.seasons import TimeSpan
 from streamdrift.baseline.ztest import MIN_DEVIATION, Overdispersion, ScoreMoments
 from streamdrift.detectors.base import CalibrationSample, Population
 from streamdrift.detectors.mean_tests import MeanTests
 from streamdrift.detectors.shares import Shares
 from streamdrift.encoder.binning import Binning
-from streamdrift.encoder.copula import GaussianCopula
+from streamdrift.encoder.copula import MAX_SCORE, GaussianCopula
 from streamdrift.records.batch import Flags, Floats, Ints
 from streamdrift.sketches import SummaryStack
 from streamdrift.sketches.sample import RowSample
@@ -25,6 +25,7 @@ from streamdrift.sketches.sketch import Sketch
 
 # Student's t with this many degrees of freedom is the normal quantile, which independent rows get.
 _MANY_WINDOWS = 1_000
+_BEYOND_REACH = MAX_SCORE**2  # No mean of scores, or of their products, moves this far.
 
 
 @dataclass(frozen=True)
@@ -47,54 +48,116 @@ class Change:
 def rebase_null(
     change: Change,
     copula: GaussianCopula,
-    null: NullModel,
+    nulls: tuple[NullModel, NullModel],
     windows: Sequence[Sketch],
     spans: Sequence[TimeSpan | None],
 ) -> NullModel:
+    """Take the null model that was fitted, and the one in force, which the other tests keep.
+
+    The accepted tests start from the fitted one, so that no widening adds up over many accepts.
+    """
     total = Sketch.total(windows)
-    sketch = _mix_sketches(change, copula, null.sketch, total)
-    old, new = (
+    sketch = _mix_sketches(change, copula, nulls[1].sketch, total)
+    *olds, tests = (
         MeanTests(Population(change.binning, copula, each), change.detectors)
-        for each in (null.sketch, sketch)
+        for each in (nulls[0].sketch, nulls[1].sketch, sketch)
     )
-    touched, like = change.touches(new.features), _counterparts(old, new)
-    values, present = new.measure(SummaryStack(windows))
-    rows = np.where(present < 2, 0, present).astype(np.float64)
-    touched &= rows.any(axis=0)  # A feature that is wholly missing keeps its other tests.
+    fitted, kept = (_lay_out(null, old, tests) for null, old in zip(nulls, olds, strict=True))
+    moved, measured = _move(change, tests, fitted, windows, spans)
+    # A feature that is wholly missing keeps its other tests.
+    return _select(change.touches(_inputs(tests)) & measured, moved, kept, sketch)
 
-    # A season's offsets hold as far as the feature's values are still the same.
-    kept = 1 - np.where(touched, _distances(null.sketch, total)[new.features].max(axis=0), 0)
-    seasons = null.seasons and _at_tests(null.seasons, like, kept)
+
+def _move(
+    change: Change,
+    tests: MeanTests,
+    null: NullModel,
+    windows: Sequence[Sketch],
+    spans: Sequence[TimeSpan | None],
+) -> tuple[NullModel, Flags]:
+    """Move every test to the windows, and say which of them had rows."""
+    values, present = tests.measure(SummaryStack(windows))
+    rows, inputs = np.where(present < 2, 0, present).astype(np.float64), _inputs(tests)
+    seasons, lost = null.seasons, np.zeros(len(tests))
     if seasons is not None:
+        # A season's offsets hold as far as the feature's values are still the same.
+        changed = _distances(null.sketch, Sketch.total(windows))[inputs].max(axis=0)
+        lost = changed * np.abs(seasons.offsets).max(axis=0)
+        seasons = replace(seasons, offsets=(seasons.offsets * (1 - changed)).astype(np.float32))
         during = [span and seasons.during(span) for span in spans]
-        values = values - [each.offsets if each else np.zeros(len(new)) for each in during]
+        values = values - [each.offsets if each else np.zeros(len(tests)) for each in during]
     means = (values * rows).sum(axis=0) / np.maximum(rows.sum(axis=0), 1)
-
-    learned = _moments(change, copula, new, rows.sum(axis=0))
-    fields = zip(astuple(learned), astuple(null.moments), strict=True)
-    moments = ScoreMoments(*(np.where(touched, now, was[like]) for now, was in fields))
-    seen = Overdispersion.fit((values - means) * (rows > 0), rows, moments)
-    # A test that also looks at a drifting feature must allow for that feature's recovery.
-    mixed = change.touches(new.features, change.drifting) * np.abs(means - null.means[like])
-    extra = np.where(touched, seen.reach + mixed, 0)
+    moments = _moments(change, tests, rows.sum(axis=0))
+    seen = Overdispersion.fit((values - means) * (rows > 0), rows, moments).reach
+    # No window shows what a test will give once a drifting feature that it looks at has recovered.
+    seen = np.where(change.touches(inputs, change.drifting), _BEYOND_REACH, seen)
 
     def widen(fitted: Overdispersion, lost: Floats | float = 0.0) -> Overdispersion:
-        between = fitted.between[like] * (1 + touched / len(windows))
-        return Overdispersion(between, np.maximum(fitted.reach[like] + lost, extra), fitted.windows)
+        between = fitted.between * (1 + 1 / len(windows))
+        return Overdispersion(between, np.maximum(fitted.reach + lost, seen), fitted.windows)
 
-    overdispersion = null.overdispersion
-    if overdispersion is None and extra.any():
-        overdispersion = Overdispersion(np.zeros(len(old)), np.zeros(len(old)), _MANY_WINDOWS)
-    if null.seasons and seasons:
-        lost = (1 - kept) * np.abs(null.seasons.offsets).max(axis=0)[like]
+    if seasons is not None:
         unknown = change.accepted[change.binning.schema.select("numeric")]
         seasons = replace(
             seasons,
             overdispersion=widen(seasons.overdispersion, lost),
             means=np.where(unknown, np.nan, seasons.means),
         )
-    means = np.where(touched, means, null.means[like])
-    return NullModel(sketch, means, moments, overdispersion and widen(overdispersion), seasons)
+    overdispersion = widen(null.overdispersion or _none(len(tests)))
+    return NullModel(null.sketch, means, moments, overdispersion, seasons), rows.any(axis=0)
+
+
+def _select(touched: Flags, moved: NullModel, kept: NullModel, sketch: Sketch) -> NullModel:
+    def pick(new: Any, old: Any, *names: str) -> Any:
+        chosen = {it: np.where(touched, getattr(new, it), getattr(old, it)) for it in names}
+        return replace(new, **chosen)
+
+    before, seasons = kept.overdispersion or _none(len(touched)), moved.seasons
+    overdispersion = pick(moved.overdispersion, before, "between", "reach")
+    if kept.overdispersion is None and not overdispersion.reach.any():
+        overdispersion = None
+    if seasons and kept.seasons:
+        seasonal = pick(seasons.overdispersion, kept.seasons.overdispersion, "between", "reach")
+        means = np.where(np.isnan(kept.seasons.means), np.nan, seasons.means)
+        seasons = replace(
+            pick(seasons, kept.seasons, "offsets"), overdispersion=seasonal, means=means
+        )
+    moments = pick(moved.moments, kept.moments, "variance", "skew", "rows")
+    return NullModel(
+        sketch, np.where(touched, moved.means, kept.means), moments, overdispersion, seasons
+    )
+
+
+def _none(tests: int) -> Overdispersion:
+    return Overdispersion(np.zeros(tests), np.zeros(tests), _MANY_WINDOWS)
+
+
+def _inputs(tests: MeanTests) -> Ints:
+    """Return the features that each test's value depends on, in the form of `features`."""
+    found = ((each.imputed(), each.features) for each in tests.detectors.values())
+    return np.concatenate([own if used is None else used for used, own in found], axis=1)
+
+
+def _lay_out(null: NullModel, old: MeanTests, new: MeanTests) -> NullModel:
+    """Give each new test the entries of the old one that is most like it."""
+    found = []
+    for name, detector in new.detectors.items():
+        own = np.arange(detector.tests)
+        if isinstance(detector, Shares):  # Only its tests follow the histograms.
+            own = _nearest_runs(cast(Shares, old.detectors[name]), detector)
+        found.append(old.at[name].start + own)
+    like = np.concatenate(found)
+
+    def take(record: Any, *names: str) -> Any:
+        return record and replace(record, **{it: getattr(record, it)[..., like] for it in names})
+
+    seasons = null.seasons and replace(
+        take(null.seasons, "offsets", "patterns"),
+        overdispersion=take(null.seasons.overdispersion, "between", "reach"),
+    )
+    moments = take(null.moments, "variance", "skew", "rows")
+    overdispersion = take(null.overdispersion, "between", "reach")
+    return NullModel(null.sketch, null.means[like], moments, overdispersion, seasons)
 
 
 def _mix_sketches(change: Change, copula: GaussianCopula, old: Sketch, new: Sketch) -> Sketch:
@@ -124,17 +187,6 @@ def _distances(old: Sketch, new: Sketch) -> Floats:
     return np.append(distances, distances.max())
 
 
-def _counterparts(old: MeanTests, new: MeanTests) -> Ints:
-    """Return the old test that is most like each new one. Only runs of bins can differ."""
-    found = []
-    for name, detector in new.detectors.items():
-        own = np.arange(detector.tests)
-        if isinstance(detector, Shares):
-            own = _nearest_runs(cast(Shares, old.detectors[name]), detector)
-        found.append(old.at[name].start + own)
-    return np.concatenate(found)
-
-
 def _nearest_runs(old: Shares, new: Shares) -> Ints:
     nearest = np.zeros(new.tests, np.int64)
     for feature in np.intersect1d(old.features[0], new.features[0]):
@@ -145,14 +197,8 @@ def _nearest_runs(old: Shares, new: Shares) -> Ints:
     return nearest
 
 
-def _at_tests(seasons: Seasons, like: Ints, kept: Floats) -> Seasons:
-    offsets = (seasons.offsets[:, like] * kept).astype(np.float32)
-    return replace(seasons, offsets=offsets, patterns=seasons.patterns[like])
-
-
-def _moments(
-    change: Change, copula: GaussianCopula, tests: MeanTests, rows: Floats
-) -> ScoreMoments:
+def _moments(change: Change, tests: MeanTests, rows: Floats) -> ScoreMoments:
+    copula = tests.population.copula
     scores = copula.scoring.scores(change.sample.bins, change.sample.keys)
     errors = copula.projection.errors(scores).astype(np.float64)
     moments = tests.moments(CalibrationSample(scores - scores.mean(axis=1, keepdims=True), errors))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,19 +28,20 @@ from streamdrift.sketches.summary import Parts, add_parts
 _BEYOND = 0.25
 
 
-def rebase(
-    monitor: Monitor,
-    reference: Reference,
-    windows: Sequence[Summary],
-    starts: Sequence[int | None],
-    names: Collection[str],
-    drifting: Collection[str],
-) -> Baseline:
-    """Accept the features and outputs that `names` holds, or all if it is empty.
+class AcceptedWindows(NamedTuple):
+    summaries: Sequence[Summary]
+    starts: Sequence[int | None]
+    names: Collection[str]
+    """The features and outputs to accept. Empty for all."""
+    drifting: Collection[str]
+    """Those that drift in the same windows, and must go on doing so."""
 
-    `drifting` names those that drift in the same windows, and must go on doing so.
-    """
-    return _Rebaser(monitor, reference, windows, starts, names, drifting).baseline()
+
+def rebase(
+    monitor: Monitor, reference: Reference, current: Baseline, windows: AcceptedWindows
+) -> Baseline:
+    """What is accepted starts from the reference's own baseline. The rest stays as in `current`."""
+    return _Rebaser(monitor, reference, current, windows).baseline()
 
 
 def beyond_range(reference: Reference) -> list[str]:
@@ -55,19 +57,11 @@ def beyond_range(reference: Reference) -> list[str]:
 
 class _Rebaser:
     def __init__(
-        self,
-        monitor: Monitor,
-        reference: Reference,
-        windows: Sequence[Summary],
-        starts: Sequence[int | None],
-        names: Collection[str],
-        drifting: Collection[str],
+        self, monitor: Monitor, reference: Reference, current: Baseline, chosen: AcceptedWindows
     ) -> None:
-        self._source, self._encoder, self._old = (
-            monitor.input,
-            reference.encoder,
-            reference.baseline,
-        )
+        windows, starts, names, drifting = chosen
+        self._source, self._encoder = monitor.input, reference.encoder
+        self._fitted, self._old = reference.baseline, current
         self._windows, self._parts = windows, add_parts([each.parts for each in windows])
         self._rows, every = sum(each.rows for each in windows), monitor.window.every or 0
         self._spans = [None if start is None else (start, start + every) for start in starts]
@@ -89,25 +83,30 @@ class _Rebaser:
         self._scale = 1.0 if accepted.all() else self._old.rows / self._rows
 
     def baseline(self) -> Baseline:
-        old, sample, sizes = self._old, self._change.sample, self._old.other_sizes
-        calibration = self._calibration(old.calibration)
-        few = np.sqrt(1 + self._change.accepted / len(self._windows))
+        fitted, old, sample = self._fitted, self._old, self._change.sample
+        sizes, model = None, old.model
+        if fitted.other_sizes and old.other_sizes:
+            sizes = replace(
+                old.other_sizes,
+                shorter=self._calibration(fitted.other_sizes.shorter, old.other_sizes.shorter),
+                longer=self._calibration(fitted.other_sizes.longer, old.other_sizes.longer),
+            )
+        if fitted.model and old.model and self._moves_outputs:
+            model = self._model(fitted.model, old.model)
+        # A distance from few windows holds their sampling noise too.
+        noisier = fitted.bands.distances * np.sqrt(1 + 1 / len(self._windows))
+        distances = np.where(self._change.accepted, noisier, old.bands.distances)
         error = sum(each.whole.errors[0] for each in self._windows) / self._rows
         return replace(
             old,
             totals=self._totals(),
-            calibration=calibration,
-            other_sizes=sizes
-            and replace(
-                sizes,
-                shorter=self._calibration(sizes.shorter),
-                longer=self._calibration(sizes.longer),
-            ),
-            bands=replace(old.bands, error=float(error), distances=old.bands.distances * few),
+            calibration=self._calibration(fitted.calibration, old.calibration),
+            other_sizes=sizes,
+            bands=replace(old.bands, error=float(error), distances=distances),
             sample=sample.bins,
             sample_target=None if old.sample_target is None else sample.target,
             target_sums=old.target_sums and _target_sums(old.target_sums, sample),
-            model=self._model(old.model) if old.model and self._moves_outputs else old.model,
+            model=model,
         )
 
     def _totals(self) -> Parts:
@@ -129,20 +128,26 @@ class _Rebaser:
         scaled: Floats = sums * factors[numeric, : sums.shape[1]]
         return scaled
 
-    def _calibration(self, old: Calibration) -> Calibration:
-        whole = [each.whole for each in self._windows]
+    def _calibration(self, fitted: Calibration, old: Calibration) -> Calibration:
+        whole, nulls = [each.whole for each in self._windows], (fitted.whole, old.whole)
+        segments = enumerate(zip(fitted.segments, old.segments, strict=True))
+        embeddings = enumerate(zip(fitted.embeddings, old.embeddings, strict=True))
         calibration = replace(
             old,
-            whole=rebase_null(self._change, self._encoder.copula, old.whole, whole, self._spans),
-            segments=tuple(self._segment(at, null) for at, null in enumerate(old.segments)),
+            whole=rebase_null(self._change, self._encoder.copula, nulls, whole, self._spans),
+            segments=tuple(self._segment(at, *nulls) for at, nulls in segments),
             tables=self._tables(old.tables),
-            embeddings=tuple(self._embedding(*each) for each in enumerate(old.embeddings)),
+            embeddings=tuple(self._embedding(slot, *both) for slot, both in embeddings),
         )
         if not self._moves_outputs:
             return calibration
-        return calibration.with_outputs({k: self._output(k, it) for k, it in old.outputs.items()})
+        return calibration.with_outputs(
+            {key: self._output(key, each, old.outputs[key]) for key, each in fitted.outputs.items()}
+        )
 
-    def _segment(self, at: int, null: NullModel | None) -> NullModel | None:
+    def _segment(
+        self, at: int, fitted: NullModel | None, old: NullModel | None
+    ) -> NullModel | None:
         """A segment that the windows lack stays as it was."""
         found = [
             (window.segments[at], span)
@@ -150,9 +155,9 @@ class _Rebaser:
             if at in window.segments
         ]
         copula = self._encoder.segments[at]
-        if null is None or copula is None or sum(each.rows for each, _ in found) < MIN_ROWS:
-            return null
-        return rebase_null(self._change, copula, null, *zip(*found, strict=True))
+        if not (fitted and old and copula) or sum(each.rows for each, _ in found) < MIN_ROWS:
+            return old
+        return rebase_null(self._change, copula, (fitted, old), *zip(*found, strict=True))
 
     def _tables(self, old: PairTables) -> PairTables:
         new = PairTables.fit(old.grid, self._change.sample.bins)
@@ -162,55 +167,59 @@ class _Rebaser:
         shares = np.where(touched[:, None], new.shares, old.shares)
         return replace(old, shares=shares, rows=np.where(touched, rows, old.rows))
 
-    def _embedding(self, slot: int, old: EmbeddingBaseline) -> EmbeddingBaseline:
+    def _embedding(
+        self, slot: int, fitted: EmbeddingBaseline, old: EmbeddingBaseline
+    ) -> EmbeddingBaseline:
         feature = self._encoder.schema.features("embedding")[slot]
         rows = sum(int(each.whole.present[feature]) for each in self._windows)
         if not self._change.accepted[feature] or rows < MIN_ROWS:
             return old
         few = 1 + 1 / len(self._windows)
         sums = self._parts[sums_part(slot)]
-        return replace(old, sums=sums, rows=float(rows), between=few * old.between)
+        return replace(fitted, sums=sums, rows=float(rows), between=few * fitted.between)
 
-    def _output(self, key: OutputKey, old: OutputBaseline) -> OutputBaseline:
+    def _output(
+        self, key: OutputKey, fitted: OutputBaseline, old: OutputBaseline
+    ) -> OutputBaseline:
         outcomes = np.array([each.parts["outcomes"] for each in self._windows])
         cells = self._encoder.task.count_cells({"outcomes": outcomes}, key)
         if cells.sum() < MIN_ROWS:
             return old
         bounds = runs(len(old.counts))
-        was, now = (in_runs(each / each.sum(), *bounds) for each in (old.counts, cells.sum(axis=0)))
+        was, now = (
+            in_runs(each / each.sum(), *bounds) for each in (fitted.counts, cells.sum(axis=0))
+        )
         # The counts below may be scaled up, so the few windows' own noise is allowed for here.
         noise = 3 * np.sqrt(now * (1 - now).clip(0) / cells.sum())
-        highest = now + noise + (0 if old.highest is None else (old.highest - was).clip(0))
+        highest = now + noise + (0 if fitted.highest is None else (fitted.highest - was).clip(0))
         if self._change.drifting.any():
             highest = np.maximum(highest, was)
         # `OutputCounter` takes the share of rows that carry an output from these counts.
-        new = OutputBaseline(self._scale * cells.sum(axis=0), old.correlation, highest.clip(0, 1))
+        new = OutputBaseline(
+            self._scale * cells.sum(axis=0), fitted.correlation, highest.clip(0, 1)
+        )
         return new.allow_for(list(cells))
 
-    def _model(self, old: ModelBaseline) -> ModelBaseline:
-        own = [
-            [each.outputs[at] for each in self._windows if at in each.outputs]
-            for at in range(len(old.segments))
-        ]
-        segments = (
-            self._bands(bands, parts) if bands and parts else bands
-            for bands, parts in zip(old.segments, own, strict=True)
-        )
-        whole = self._bands(old.whole, [each.parts for each in self._windows])
+    def _model(self, fitted: ModelBaseline, old: ModelBaseline) -> ModelBaseline:
+        segments = list(old.segments)
+        for at, (first, last) in enumerate(zip(fitted.segments, old.segments, strict=True)):
+            own = [each.outputs[at] for each in self._windows if at in each.outputs]
+            if first and last and own:
+                segments[at] = self._bands(first, last, own)
+        whole = self._bands(fitted.whole, old.whole, [each.parts for each in self._windows])
         return ModelBaseline(whole, tuple(segments))
 
-    def _bands(self, old: Bands, windows: Sequence[Parts]) -> Bands:
+    def _bands(self, fitted: Bands, old: Bands, windows: Sequence[Parts]) -> Bands:
         """Move each band's centre. The estimates' errors move only if the model is accepted."""
         (found,) = measure_statistics(self._encoder.task, self._source, [add_parts(windows)])
-        bands = []
-        for band in old.bands:
+        bands = dict(old.by_name)
+        for band in fitted.bands:
             if band.name in found and (self._accepts_model or not band.name.startswith("error.")):
                 value, rows = found[band.name]
                 variance = band.between**2 * (1 + 1 / len(windows)) + band.noise**2 / rows
-                reach = band.reach + self._change.drifting.any() * abs(value - band.centre)
-                band = replace(band, centre=value, between=variance**0.5, reach=float(reach))
-            bands.append(band)
-        return Bands(tuple(bands))
+                reach = float(band.reach + self._change.drifting.any() * abs(value - band.centre))
+                bands[band.name] = replace(band, centre=value, between=variance**0.5, reach=reach)
+        return Bands(tuple(bands.values()))
 
 
 def _pooled_sample(windows: Sequence[Summary], features: int) -> RowSample:

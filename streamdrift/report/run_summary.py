@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from streamdrift.config import Monitor
@@ -50,23 +50,37 @@ class BacktestNotes:
     """The first and last windows that the fault touched."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Incident:
-    fired: Alert
-    escalated: Alert | None = None
-    """The second firing alert, if the incident turned critical."""
-    resolved: Alert | None = None
+    alerts: list[Alert]
+    """In order. It may fire again when it turns critical, and when its cause comes back."""
+
+    @property
+    def fired(self) -> Alert:
+        return self.alerts[0]
+
+    @property
+    def escalated(self) -> Alert | None:
+        """The alert with which it first turned critical, if it began more mildly."""
+        critical = next((each for each in self.alerts if each.severity == "critical"), None)
+        return None if critical is self.fired else critical
+
+    @property
+    def resolved(self) -> Alert | None:
+        return self.alerts[-1] if self.alerts[-1].state == "resolved" else None
 
     @property
     def severity(self) -> Severity:
-        return (self.escalated or self.fired).severity
+        return max((each.severity for each in self.alerts), key=SEVERITIES.index)
 
     @property
     def period(self) -> str:
-        start = wording.dated_name(self.fired.window)
-        if self.resolved is None:
-            return f"fired at {start}, still firing"
-        return f"fired at {start}, resolved at {wording.name(self.resolved.window)}"
+        returns = sum(each.state == "resolved" for each in self.alerts[:-1])
+        times = {0: "", 1: ", came back once"}.get(returns, f", came back {returns} times")
+        end = (
+            f"resolved at {wording.name(self.resolved.window)}" if self.resolved else "still firing"
+        )
+        return f"fired at {wording.dated_name(self.fired.window)}{times}, {end}"
 
 
 @dataclass
@@ -78,12 +92,10 @@ class RunSummary:
 
     def add_alert(self, alert: Alert) -> None:
         known = self.incidents.get(alert.incident)
-        if alert.state == "firing" and known and known.fired.id != alert.id:
-            self.incidents[alert.incident] = Incident(known.fired, escalated=alert)
-        elif alert.state == "firing":
-            self.incidents[alert.incident] = Incident(alert)
-        elif known:
-            self.incidents[alert.incident] = replace(known, resolved=alert)
+        if known is None and alert.state == "firing":
+            self.incidents[alert.incident] = Incident([alert])
+        elif known is not None and all(each.id != alert.id for each in known.alerts):
+            known.alerts.append(alert)
 
     @property
     def judged(self) -> int:

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 
 from streamdrift.config import Monitor
 from streamdrift.engine import config_fingerprint
-from streamdrift.engine.accepting import Standing, choose_windows, learn
+from streamdrift.engine.accepting import Standing, choose, learn
 from streamdrift.engine.baselines import accept_at
 from streamdrift.engine.muting import mutes_in_force
 from streamdrift.errors import ConfigError, suggest
@@ -61,11 +61,9 @@ def accept(
     why: str,
 ) -> str:
     _check(monitor, features, why)
-    fingerprint = config_fingerprint(monitor, reference)
     with _store_of(monitor) as store, _standing(store, reference) as standing:
-        windows = choose_windows(monitor, standing, features, start, stop)
-        held_to, given = standing.assessor.reference, _given(why)
-        new = learn(monitor, held_to, windows, features, given, standing.first, fingerprint)
+        choice = choose(monitor, standing, features, start, stop)
+        new = learn(monitor, standing.assessor, choice, _given(why), standing.first)
         _write(store, [new])
     said = (
         f"Accepted {new.rows:,} rows in {new.windows:,} window{'s' * (new.windows > 1)} as the new "
@@ -75,6 +73,11 @@ def accept(
         said += (
             f" Many values of {listing(beyond)} lie beyond the reference's range. They are still "
             "watched, but their relations to other features are not until you refit."
+        )
+    if others := sorted(choice.drifting.intersection(monitor.input.features)):
+        said += (
+            f" {listing(others)} drifted in the same windows, so relations that involve both are "
+            "not watched. Accept again once that is over."
         )
     return said
 

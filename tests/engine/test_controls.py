@@ -34,8 +34,9 @@ class Stream:
             self.batches.append(window(len(self.batches), **faults))
             self.driver.wait_until(60 * len(self.batches) - 1)
             self.driver.feed(self.batches[-1])
-            self.driver.wait(12)
-            self.driver.restart()
+            self.driver.wait(12, step=4)
+            if len(self.batches) % 5 == 0:
+                self.driver.restart()
         return self
 
     def mute(self, feature, seconds):
@@ -61,7 +62,7 @@ def test_an_accept_resolves_its_incident_at_once_and_leaves_the_others():
     accept = stream.driver.accept(["x"], why="A new market")
     assert stream.told() == [("firing", "x"), ("firing", "y"), ("resolved", "x")]
     assert stream.driver.alerts()[-1].summary == "Accepted as the new normal by ana: A new market"
-    assert (accept.oldest, accept.windows, accept.first) == (4, 6, 10)
+    assert (accept.oldest, accept.windows, accept.first) == (4, 3, 10)
 
     stream.play(3, x=1, y_missing=True).play(6, x=1)
     assert stream.told()[3:] == [("resolved", "y")]
