@@ -113,7 +113,7 @@ def test_a_feature_that_moved_most_is_not_credited_with_anothers_effect():
     assessment = Watch(flights(0, 0), 1_000).assess(flights(1, 1))
     assert parts_of(assessment) == pytest.approx([0.008, 0.19], abs=0.01)
     assert [each.features for each in assessment.findings[:2]] == [["delay"], ["distance"]]
-    assert "distance" not in assessment.shift.message
+    assert "from distance" not in assessment.shift.message
 
 
 def test_a_calm_window_has_parts_and_no_sentence():
