@@ -195,6 +195,8 @@ class AlertStateMachine:
             signal, summary = Signal.DECISIVE, verdict.describe_duplicates()
         elif verdict.status == "insufficient_data":
             return
+        elif verdict.duplicate_rate > self._settings.bad_share / 2:
+            return  # A rate that hovers about the limit is one incident.
         notice, at = AlertContent(summary, verdict.window), ("duplicates", verdict.index)
         yield from self._state.duplicates.count(
             "data_quality", signal, notice, at, self._factory, self._settings

@@ -38,6 +38,11 @@ _WINDOW_COLUMNS: dict[str, Any] = {
     **dict.fromkeys(SHIFT_MEASURES, pl.Float64),
     "extrapolated": pl.Boolean,
     "labelled": pl.Int64,
+    "basis_start": _TIME,
+    "basis_rows": pl.Int64,
+    "effective_rows": pl.Int64,
+    "coverage": pl.Float64,
+    "duplicate_rate": pl.Float64,
 }
 
 # A spreadsheet takes a cell that begins so for a formula.
@@ -84,6 +89,8 @@ class Table:
                 *(error.value, error.lower, error.upper, error.alert),
                 *(getattr(result.shift, name) for name in SHIFT_MEASURES),
                 *(result.shift.extrapolated, result.labelled),
+                *(getattr(result.basis, key, None) for key in ("start", "rows", "effective_rows")),
+                *(result.coverage, result.duplicate_rate),
                 *(getattr(each, name, None) for each in metrics for name in self._metrics),
                 getattr(getattr(result, self._output), "mean", None),
                 " | ".join(finding.message for finding in result.findings) or None,

@@ -46,6 +46,9 @@ class TerminalReport:
         error, shift = result.reconstruction_error, result.shift
         if result.status == "insufficient_data":
             error, shift = ReconstructionError(), Shift()
+        if result.basis is not None:
+            self._stretches += result.basis.windows > 1
+            self._parts += result.coverage < 1
         names, effect = moved_features(result.findings), shift.directional_effect
         measures = (
             "" if error.value is None else f"{error.value:.3f}{'*' if error.alert else ' '}",

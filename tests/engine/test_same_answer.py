@@ -1,5 +1,6 @@
 """The same rows give the same results and alerts, however they arrive."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -84,7 +85,7 @@ def test_batching_changes_nothing_in_row_count_windows(seed):
 def test_revisions_end_in_the_same_results_and_leave_no_alert_firing(seed, partitions):
     driver = Driver(partitions, make_monitor(GRACE))
     feed_in_pieces(driver, stream(), np.random.default_rng(seed), idling=True)
-    assert_same(driver.results, whole().results)
+    assert_same(*([replace(r, revision=0) for r in each.results] for each in (driver, whole())))
     told = {alert.id: alert for alert in driver.alerts()}
     assert told.keys() >= {alert.id for alert in whole().alerts()}
     last_word = {alert.incident: alert.state for alert in told.values()}

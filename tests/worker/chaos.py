@@ -11,6 +11,7 @@ import tempfile
 import threading
 import time
 from collections import Counter
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -200,11 +201,15 @@ def run(folder, faults, seed, protocol="classic"):
         traffic.finish()
 
         results, alerts, accounting = fleet.replay()
-        revisions = [result["revision"] for result in results]
-        eventually(lambda: [result["revision"] for result in fleet.results()] == revisions, 120)
+        shapes = list(map(itemgetter("window", "final"), results))
+        eventually(lambda: list(map(itemgetter("window", "final"), fleet.results())) == shapes, 120)
         eventually(lambda: fleet.accounting() == accounting, 120)
         chaos.stop()
-        assert_same(fleet.results(), results)
+        # A result that stragglers in an earlier window changed has a higher revision.
+        live, replayed = (
+            [r | {"revision": 0} for r in each] for each in (fleet.results(), results)
+        )
+        assert_same(live, replayed)
         assert fleet.accounting() == accounting and accounting.read == traffic.records
         refused = {
             (headers["__connect.errors.partition"], headers["__connect.errors.offset"])
