@@ -8,14 +8,14 @@ from streamdrift.baseline.model import Bands, stack
 from streamdrift.detectors.base import Context
 from streamdrift.detectors.model import KINDS, PERFORMANCE, Circumstances, ModelTests
 from streamdrift.detectors.suite import model_rate
-from streamdrift.evaluation.explain import MAX_FINDINGS, in_segment
+from streamdrift.evaluation.explain import in_segment
 from streamdrift.records.measures import Assessment, Finding, Segment
 from streamdrift.records.outputs import Role
 from streamdrift.sketches import Summary
 from streamdrift.sketches.segments import POOLED_NEW, SegmentKey, judged_as
 from streamdrift.tasks.base import Outcome
 
-_MAX_MODEL_FINDINGS = MAX_FINDINGS // 2
+_MAX_MODEL_FINDINGS = 4  # They come on top of the features', so that neither hides the other.
 _CLEAR = 1.5  # The strength from which a finding is no chance, and fires an alert at once.
 
 
@@ -146,7 +146,6 @@ class ModelEvaluator:
             *(replace(each, message=in_segment(by, each.segment, each.message)) for each in own),
             *(each for each in whole if _subject(each) not in local),
         ][:_MAX_MODEL_FINDINGS]
-        earlier = earlier[: MAX_FINDINGS - len(added)]
         doubtful = all(each.kind not in KINDS and (each.strength or 0) < _CLEAR for each in earlier)
         clear = any((each.strength or 0) >= _CLEAR for each in added)
         return added + earlier if clear and doubtful else earlier + added
