@@ -2,4 +2,6 @@
 
 python -m topologies.sample               fits the references, then sends events until Ctrl-C
 faust -A topologies.NAME worker -l info   in a second terminal
+
+`deliveries` is regression with late labels. Its events come from `topologies.deliveries_sample`.
 """

@@ -1,4 +1,4 @@
-"""Fit each example's reference on made-up credit applications, and send more of them."""
+"""Fit the loans examples' references on made-up credit applications, and send more of them."""
 
 import subprocess
 import sys
@@ -16,7 +16,7 @@ HERE = Path(__file__).parent
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_sample(Path(folder))
-        for monitor in sorted(HERE.glob("*.yaml")):
+        for monitor in (HERE / "incomes.yaml", HERE / "loans.yaml"):
             fit = ["-m", "streamdrift", "fit", monitor, Path(folder, "reference.parquet")]
             subprocess.run([sys.executable, *fit], check=True)
 

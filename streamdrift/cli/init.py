@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from streamdrift.cli.options import labels_option
 from streamdrift.cli.terminal import say
 from streamdrift.errors import ConfigError, InputError
 from streamdrift.schema import KEYS
@@ -13,6 +14,7 @@ from streamdrift.writing import check_output, drafted, refusal, write_file
 
 if TYPE_CHECKING:
     from streamdrift.files.proposal import Proposal
+    from streamdrift.files.proposal.sampling import SampledColumns
 
 _LOCAL_BROKER = "${KAFKA_BOOTSTRAP:-localhost:9092}"
 _GENERIC_NAME = re.compile(r"(ref|reference|train|training|data|sample|baseline)?")
@@ -53,6 +55,8 @@ def _pairs(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -
     callback=_pairs,
     help="Fix a key of `input` instead of having it guessed: label=churned, where.model=churn.",
 )
+@labels_option("A sample of labels that come later. Without it, --labels-topic is sampled.")
+@click.option("--labels-topic", metavar="TOPIC", help="The topic on which they come.")
 @click.option("--name", help="The monitor's name.  [default: after the topic or the file]")
 @click.option(
     "--output",
@@ -71,6 +75,8 @@ def command(
     properties: dict[str, str],
     registry: str | None,
     known: dict[str, str],
+    labels: tuple[Path, ...],
+    labels_topic: str | None,
     name: str | None,
     output: Path,
     topology: bool,
@@ -84,19 +90,46 @@ def command(
     if not data and not topic:
         raise click.UsageError("Give a data file, or --topic to sample a topic.")
     app = output.with_name("topology.py")
-    _check_outputs([output, app] if topology else [output], data, force)
+    _check_outputs([output, app] if topology else [output], (*data, *labels), force)
 
     from streamdrift.cli.templates import monitor_text, topology_text
     from streamdrift.config.loading import parse_monitor
+    from streamdrift.config.variables import escape_block
 
     name = name or _name_after(topic, data)
     topic = topic or f"{name}.features"
     kafka = {"bootstrap.servers": servers or _LOCAL_BROKER} | properties
-    proposal = _propose(data, topic, kafka, _input_keys(known, registry))
+    input = _input_keys(known, registry)
+    late = {
+        key.removeprefix("labels."): input.pop(key) for key in known if key.startswith("labels.")
+    }
+    labels_topic = labels_topic or late.get("topic")
+    if late and not (labels or labels_topic):
+        raise click.UsageError("Keys of `labels` need --labels FILE or --labels-topic TOPIC.")
+    if labels or labels_topic:
+        from streamdrift.files.proposal.labels import propose_join
+
+        rows = _sample(data, topic, kafka, input)
+        outcomes = _sample(
+            labels, labels_topic or "", kafka, {"registry": input.get("registry", {})}
+        )
+        input["id"], late = propose_join(rows, outcomes, input, late)
+        late = {"topic": labels_topic or f"{name}.labels"} | late
+    proposal = _propose(data, topic, kafka, input)
+    if late:
+        parse_monitor(
+            {
+                "name": name,
+                "input": escape_block(proposal.input),
+                "labels": escape_block(late),
+                "window": {"rows": 1},
+            },
+            "The proposal",
+        )
     parse_monitor(
         {"name": name, "input": {"topic": topic, "numeric": ["x"]}, "window": {"rows": 1}}
     )
-    text, variables = monitor_text(name, topic, kafka, proposal)
+    text, variables = monitor_text(name, topic, kafka, proposal, late)
     with drafted(output, text.encode()):
         if topology:
             write_file(app, topology_text(output.name).encode())
@@ -112,6 +145,8 @@ def command(
             role = "positive class" if role == "positive" else role
             paths = listing(list(paths.values())) if isinstance(paths, dict) else paths
             say(f"The {role} is {' with '.join(paths) if isinstance(paths, list) else paths}.")
+    if late:
+        say(f"Late labels are in {late['label']}, and are joined by {input['id']}.")
     for field, reason in list(proposal.left_out.items())[:_SHOWN_FIELDS]:
         say(f"Left out {field}: {reason}.")
     if len(proposal.left_out) > _SHOWN_FIELDS:
@@ -120,7 +155,8 @@ def command(
         say(f"Set {variable} in the environment: the file reads a secret from it.")
     if topology:
         say(f"Wrote {app}. Once fitted, start it from its folder: faust -A topology worker")
-    say(f"Next: {shlex.join(['streamdrift', 'fit', str(output), *map(str, data)])}")
+    given = [*data, *(word for path in labels for word in ("--labels", path))]
+    say(f"Next: {shlex.join(map(str, ['streamdrift', 'fit', output, *given]))}")
 
 
 def _check_outputs(paths: list[Path], data: tuple[Path, ...], force: bool) -> None:
@@ -161,17 +197,14 @@ def _input_keys(known: dict[str, str], registry: str | None) -> dict[str, Any]:
 def _propose(
     data: tuple[Path, ...], topic: str, kafka: dict[str, str], known: dict[str, Any]
 ) -> "Proposal":
-    from streamdrift.files.proposal import SAMPLE_ROWS, propose, propose_for_events
+    from streamdrift.files.proposal import propose, propose_for_events
 
     try:
         if data:
             return propose(data, known)
         from streamdrift.kafka.clients import Cluster
-        from streamdrift.kafka.reading import sample_topic
 
-        records = sample_topic(kafka, topic, SAMPLE_ROWS, schema_ids=bool(known.get("registry")))
-        if not records:
-            raise InputError(f"The topic {topic} is empty. Send it events, or give a data file.")
+        records = _newest_records(topic, kafka, known)
         return propose_for_events(
             records, known, ordered=len(Cluster(kafka).partitions(topic)) == 1
         )
@@ -180,6 +213,28 @@ def _propose(
             option = "--registry URL" if setting[1] == "registry" else f"--set {setting[1]}=VALUE"
             raise InputError(f"{error} Here, pass {option}.") from None
         raise
+
+
+def _sample(
+    data: tuple[Path, ...], topic: str, kafka: dict[str, str], known: dict[str, Any]
+) -> "SampledColumns":
+    from streamdrift.files.proposal.sampling import sample_data, sample_events
+
+    if data:
+        return sample_data(data, known, [])
+    return sample_events([value for value, _ in _newest_records(topic, kafka, known)], known)
+
+
+def _newest_records(
+    topic: str, kafka: dict[str, str], known: dict[str, Any]
+) -> list[tuple[bytes | None, int]]:
+    from streamdrift.files.proposal import SAMPLE_ROWS
+    from streamdrift.kafka.reading import sample_topic
+
+    records = sample_topic(kafka, topic, SAMPLE_ROWS, schema_ids=bool(known.get("registry")))
+    if not records:
+        raise InputError(f"The topic {topic} is empty. Send it events, or give a data file.")
+    return records
 
 
 def _name_after(topic: str | None, data: tuple[Path, ...]) -> str:

@@ -19,7 +19,7 @@ _ITEM = re.compile(r"(.*)\[(\d+)\]")
 
 
 def monitor_text(
-    name: str, topic: str, kafka: Mapping[str, str], proposal: Proposal
+    name: str, topic: str, kafka: Mapping[str, str], proposal: Proposal, labels: Mapping[str, str]
 ) -> tuple[str, list[str]]:
     """Return a commented monitor file, and the variables that stand in for its secrets."""
     variables: list[str] = []
@@ -36,6 +36,7 @@ def monitor_text(
         registry=_without_secrets(input.pop("registry", None) or {}, "REGISTRY", variables),
         input=input,
         proposal=proposal,
+        labels=labels,
         enough_windows=ENOUGH_WINDOWS,
     )
     return text, variables

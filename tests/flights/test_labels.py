@@ -91,6 +91,30 @@ def test_commands_take_a_file_of_labels(command, before_may, summer, tmp_path):
     assert table["realized_accuracy"].tolist() == close_to(daily_accuracy(may).mean())
 
 
+def test_init_finds_the_id_and_the_label(command, before_may, tmp_path):
+    rows, labels = split(between(before_may, "2013-04-01"))
+    rows.to_parquet("flights.parquet")
+    labels.set_axis(["number", "was_late"], axis=1).to_json(
+        "arrivals.jsonl", orient="records", lines=True
+    )
+    command(
+        "init",
+        "flights.parquet",
+        "--labels",
+        "arrivals.jsonl",
+        "--labels-topic",
+        "arrivals",
+        "--set",
+        "labels.within=2d",
+    )
+    said = command("fit", "monitor.yaml", "flights.parquet", "--labels", "arrivals.jsonl").output
+    assert f"{len(labels):,} of {len(rows):,} rows have a label" in said
+    settings = streamdrift.load("monitor.yaml").settings
+    assert settings.input.id == "flight" and "flight" not in settings.input.features
+    written = {"topic": "arrivals", "id": "number", "label": "was_late", "within": "2d"}
+    assert settings.labels.model_dump(exclude_defaults=True) == written
+
+
 def test_a_worker_publishes_their_performance(command, watching, summer, kafka, tmp_path):
     week, name = between(summer, stop="2013-05-08"), unique("flights")
     for frame, file in zip(split(week), ("flights.csv", "arrivals.csv"), strict=True):

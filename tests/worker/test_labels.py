@@ -112,7 +112,8 @@ def test_waiting_predictions_outlast_the_input_topics_retention(labelled_fleet, 
     eventually(lambda: worker.check() and stored_rows(fleet) == fleet.accounting().used == 600)
     worker.kill()
     everything = [TopicPartition(fleet.topic, number, OFFSET_END) for number in range(3)]
-    for deleted in kafka.admin().delete_records(everything).values():
+    admin = kafka.admin()
+    for deleted in admin.delete_records(everything).values():
         deleted.result(30)
 
     # Without a timestamp, the records' own times say which label is the correction, or too late.

@@ -23,6 +23,7 @@ def launch(kafka, tmp_path_factory):
     copy = shutil.copytree(TOPOLOGIES, folder / "topologies")
     for path in copy.glob("*.yaml"):  # The broker is shared, so the names must be this run's own.
         text = path.read_text().replace(f"name: {path.stem}", f"name: {path.stem}{suffix}")
+        text = text.replace("topic: deliveries", f"topic: deliveries{suffix}")
         path.write_text(text.replace("loans.features", f"features{suffix}"))
 
     def launch(*command):
@@ -56,6 +57,17 @@ def test_faust_runs_each_example(launch, name, text, times):
     prints(worker, text, times)
     assert urlopen(f"http://127.0.0.1:{port}").headers.get_content_type() == "text/html"
     worker.stop()
+
+
+def test_the_example_of_late_labels_tells_drift_from_a_new_concept(launch):
+    sample = launch(sys.executable, "-m", "topologies.deliveries_sample")
+    prints(sample, "Sending.")
+    worker = launch(FAUST, "-A", "topologies.deliveries", "worker", "-p", str(free_port()))
+    prints(worker, "The orders have changed.")
+    assert "Retrain" not in worker.log.read_text()
+    prints(worker, "The concept has drifted: realized MAE")
+    worker.stop()
+    sample.kill()
 
 
 def test_under_faust_a_mistake_is_one_message_too(tmp_path):

@@ -24,7 +24,7 @@ _EVENT_TIME = (
     r"(created|occurred|predicted|scored|applied|logged|recorded|received|event|transaction|trans"
     r"|txn|order|invoice|application|log)_(at|on|time|date|datetime|timestamp|ts|dt)",
 )
-_ANY_TIME = (r".*(timestamp|epoch).*", r"(.+_)?(time|date|datetime|ts|at|dt)(_(s|ms|us|ns|utc))?")
+ANY_TIME = (r".*(timestamp|epoch).*", r"(.+_)?(time|date|datetime|ts|at|dt)(_(s|ms|us|ns|utc))?")
 _OTHER_DATE = r".*(birth|dob|expir|due|signup|joined).*"
 _TIME_OF_DAY = r"time|time_of_day|tod|clock|uhrzeit|zeit|heure|hora|ora"
 _HOUR = r"hour|hr|hour_of_day"
@@ -38,7 +38,7 @@ def find_timestamp(fields: list[Field]) -> Field | None:
     """
     times = [f for f in fields if f.is_filled and not f.is_named(_OTHER_DATE) and is_time(f)]
     certain = [field for field in times if field.is_index] + named(times, *_EVENT_TIME)
-    return next(iter(certain or filter(_is_in_order, named(times, *_ANY_TIME, ".*"))), None)
+    return next(iter(certain or filter(_is_in_order, named(times, *ANY_TIME, ".*"))), None)
 
 
 def find_time_of_day(date: Field, fields: list[Field]) -> Field | None:
@@ -60,7 +60,7 @@ def is_time(field: Field) -> bool:
     if field.numbers is not None:
         if field.is_named(_TIMESTAMP):
             return True
-        if not any(map(field.is_named, _EVENT_TIME + _ANY_TIME)):
+        if not any(map(field.is_named, _EVENT_TIME + ANY_TIME)):
             return False
     return len(some) > 0 and any(
         len(times) >= MIN_SHARE * len(some) for times in _parsed_times(some, field)

@@ -15,7 +15,7 @@ _MAX_CODES = 32
 _MAX_CATEGORIES = 1_000
 
 # Patterns for the whole of a name in snake case.
-_IDENTIFIER = (
+IDENTIFIER = (
     r"(.+_)?(id|uuid|guid|key|token|email|phone)|index|idx|row|offset|unnamed_\d+|index_level_\d+"
 )
 _CODE = r"(.+_)?(id|code|zip|zipcode|postcode)"
@@ -47,7 +47,7 @@ def why_left_out(field: Field) -> str | None:
         return "a target, not an input"
     if field.is_named(_CALENDAR) and 10 * len(text.rle()) < len(text):
         return "follows the calendar, so it always moves"
-    if field.is_named(_IDENTIFIER) and field.distinct > min(100, len(text) / 2):
+    if field.is_named(IDENTIFIER) and field.distinct > min(100, len(text) / 2):
         return "an identifier"
     if numbers is not None and not _is_code(field):
         if field.is_whole and len(numbers) > 20 and (np.diff(numbers) > 0).all():

@@ -74,7 +74,7 @@ def _normalized(known: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _named(known: Mapping[str, Any]) -> list[str]:
-    roles = [known[role] for role in (*_ROLES, "segment_by") if known.get(role)]
+    roles = [known[role] for role in (*_ROLES, "segment_by", "id") if known.get(role)]
     if isinstance(score := known.get("score"), dict):
         roles = [*(each for each in roles if each is not score), *score.values()]
     return [*roles, *_features(known), *known.get("where", ())]
