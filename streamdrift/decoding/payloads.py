@@ -23,7 +23,7 @@ RESPONSE_PREFIX = "response_"
 
 # A logger may put a body under a key or two of its own, and Seldon's has one more: `data`.
 _MAX_DEPTH = 4
-_TENSOR_KEYS = frozenset(("shape", "datatype", "data"))
+_TENSOR_KEYS = frozenset(("name", "shape", "datatype", "data"))
 # A V2 request may list the outputs that it wants, by these keys alone.
 _REQUESTED_OUTPUT_KEYS = frozenset(("name", "parameters"))
 
@@ -100,7 +100,7 @@ def _reader_of(value: Any) -> Callable[[str, Any, Wanted], Columns] | None:
     first = value[0] if value else None
     if type(first) is not dict:
         return _read_array
-    if "name" in first and len(_TENSOR_KEYS.intersection(first)) > 1:
+    if len(_TENSOR_KEYS.intersection(first)) >= len(_TENSOR_KEYS) - 1:  # It may lack one.
         return _read_tensors
     return None if "name" in first and first.keys() <= _REQUESTED_OUTPUT_KEYS else _read_records
 

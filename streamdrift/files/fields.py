@@ -47,6 +47,7 @@ class RequiredFields:
         self._unseen = self._required
         self._names: dict[str, Any] = {}
         self._in_responses: set[str] = set()
+        self._malformed = ""
         self._sources: set[str] = set()
         self._has_rows = False
 
@@ -82,7 +83,8 @@ class RequiredFields:
         try:
             payloads = list(find_payloads(event)) if isinstance(event, dict) else []
             inputs, outputs = read_side_by_side(payloads, EVERYTHING)
-        except Unreadable:
+        except Unreadable as error:
+            self._malformed = f" A batch could not be read: {error}."
             return True
         self._names.update(dict.fromkeys(inputs))
         if not inputs:
@@ -102,7 +104,7 @@ class RequiredFields:
                 "which are not joined to their requests. Log each request with its response, or "
                 "leave the field out and watch the responses with a second monitor."
             )
-        message = no_column(path, names, self._input.paths, source)
+        message = no_column(path, names, self._input.paths, source) + self._malformed
         # The fit saw every feature. One that later data lacks is most often the model's target.
         if path in self._input.features and not self._labelled:
             message += (

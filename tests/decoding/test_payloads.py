@@ -143,6 +143,7 @@ def v2(shape, data, name="age"):
         (v2([1], [1], name="Age"), "none of the monitor's features, such as 'age'. It has 'Age'"),
         ({"inputs": v2([1], [1])["inputs"] * 2}, "two tensors are named 'age'"),
         ({"inputs": [*v2([1], [1])["inputs"], 3]}, "no tensor with a name"),
+        ({"inputs": [{"shape": [1], "datatype": "FP64", "data": [1]}]}, "no tensor with a name"),
         (payloads.v2_by_column({"age": [1, 2], "debt": [1]}), "'age' has 2 rows, and 'debt' has 1"),
         ({"inputs": {"age": [1, 2], "debt": [1]}}, "differ in length"),
         ({"age": [1, 2], "debt": [1]}, "differ in length"),

@@ -103,7 +103,9 @@ def test_records_with_both_sides_give_the_tables_scores(command, table, as_table
     assert results == as_table(*features(kind), "y_pred_proba", "y_true")
 
 
-@pytest.mark.parametrize("kind", REQUESTS)
+@pytest.mark.parametrize(
+    "kind", ["v2 flat", "v2 by column", "v1 arrays", "seldon ndarray", "mlflow split", "by column"]
+)
 def test_a_topic_gives_the_tables_results(command, kafka, table, as_table, kind):
     topic = kafka.create_topic(unique())
     kafka.produce(topic, [json.dumps(each).encode() for each in shared_topic(table, kind)])
