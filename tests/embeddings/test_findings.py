@@ -85,6 +85,19 @@ def test_a_broken_pipeline_is_found(change, words):
     assert words in finding.message
 
 
+def test_a_window_without_a_usable_vector_says_so():
+    (finding,) = assess(np.zeros((ROWS, 96))).findings
+    assert finding.kind == "missing" and "100.0% all zeros" in finding.message
+
+
+@pytest.mark.parametrize("rule", ["calibrated", "three_sigma"])
+def test_any_other_vector_is_a_change_from_a_constant(rule):
+    same = vectors(0, 1).repeat(1_000, axis=0)
+    constant = Watch({"v": same}, 100, thresholds={"rule": rule})
+    assert flagged(constant, [same[:100]]) == 0
+    assert kinds(constant.assess({"v": np.r_[same[:80], vectors(1, 20)]})) == ["region"]
+
+
 def test_rounding_is_no_drift_even_where_vectors_repeat():
     def repeating(seed, rows):
         return vectors(0, 8)[np.random.default_rng(seed).integers(8, size=rows)]

@@ -71,7 +71,7 @@ def test_the_order_of_the_kinds_of_feature_changes_nothing(monkeypatch, encoding
         return features, marginal, watch.reference.profile().features
 
     features, findings, profiles = assess()
-    monkeypatch.setattr(schema, "KINDS", schema.KINDS[::-1])
+    monkeypatch.setattr(schema, "KEYS", dict(reversed(schema.KEYS.items())))
     monkeypatch.setattr(Input, "features", property(lambda self: self.categorical + self.numeric))
     reordered = assess()
     assert list(reordered[0]) == ["kind", "load", "size"]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 import streamdrift
-from tests.flights.sample import JUNE, between
+from tests.flights.sample import JUNE, between, document
 
 
 def embedded(flights):
@@ -26,8 +26,7 @@ def test_a_new_airline_is_found_among_ordinary_days(flights):
     is_late = after["time_hour"] >= "2013-05-28"
     after.loc[is_late & (after["carrier"] == "B6"), "carrier"] = "new"
     source = {"input.timestamp": "time_hour", "input.embeddings": ["route"]}
-    settings = {"input": {key.removeprefix("input."): value for key, value in source.items()}}
-    monitor = streamdrift.fit(embedded(before), every="1d", settings=settings)
+    monitor = streamdrift.fit(embedded(before), every="1d", settings=document(source))
     results = monitor.backtest(embedded(after)).results
     assert sum(each.status == "drift" for each in results[:13]) <= 1
     assert [each.findings[0].kind for each in results[13:]] == ["region"] * 4
