@@ -11,7 +11,13 @@ from streamdrift.kafka.outages import PROMPT_RECOVERY, extents, topic_id
 from streamdrift.kafka.reader import TopicReader
 from streamdrift.kafka.topics import existing_partitions
 
-_DEFAULTS = {**PROMPT_RECOVERY, "queued.max.messages.kbytes": 4 << 10, "fetch.wait.max.ms": 200}
+# A megabyte of compressed labels is 100,000 records, for each of which the client takes 300 bytes.
+_DEFAULTS = {
+    **PROMPT_RECOVERY,
+    "queued.max.messages.kbytes": 1 << 10,
+    "max.partition.fetch.bytes": 128 << 10,
+    "fetch.wait.max.ms": 200,
+}
 # Seconds between looks at the topic, for new partitions and for a client that has stopped fetching.
 _CHECK_EVERY, _RETRY_AFTER, _STUCK_AFTER = 10.0, 2.0, 60.0
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
+from streamdrift.alerts.silencer import Silencer
 from streamdrift.labels.health import HealthState
 from streamdrift.labels.incidents import IncidentsState
 from streamdrift.labels.rows import PredictionRows
@@ -52,6 +53,12 @@ class JoinState(Stored):
     health: HealthState = msgspec.field(default_factory=HealthState)
     alerts: list[Alert] = []
     """Those that are published once this step is stored. A crash then cannot leave one unknown."""
+    silencer: Silencer = msgspec.field(default_factory=Silencer)
+
+    @property
+    def firing(self) -> list[Alert]:
+        alerts = self.incidents.firing, *(each.firing for each in self.health.incidents.values())
+        return list(filter(None, alerts))
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """The join as a worker runs it: when to publish, what to store, and how to go on from that.
 
-The caller feeds records, and then does what `due` asks for, in this order:
+The caller feeds records, and then does this in order:
 
 1. Publish what `report` yields.
 2. Once that is acknowledged, store `step`.
@@ -16,6 +16,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamdrift.alerts.lifecycle import AlertFactory, withdraw
+from streamdrift.alerts.silencer import Muted
 from streamdrift.config import Monitor
 from streamdrift.config.base import MINUTE, SECOND
 from streamdrift.decoding.errors import quote
@@ -100,14 +101,14 @@ class JoinStream:
         self.state.reported = False
 
     def report(
-        self, now: int, *, caught_up: bool, trouble: str | None = None
+        self, now: int, *, caught_up: bool, trouble: str | None = None, muted: Muted = ()
     ) -> Iterator[PerformanceResult]:
         """Yield the results that are due, and queue the alerts for the next step.
 
         `caught_up` says that both topics have been read to their ends, and `trouble` why one cannot
         be read. The caller must exhaust the iterator.
         """
-        state, tracker = self.state, self.tracker
+        state, tracker, alerts = self.state, self.tracker, list[Alert]()
         pause = settings_of(self._monitor).hold // _EXPIRIES
         expires = caught_up and not trouble and now - (state.expired_at or 0) >= pause
         if not state.reported and (expires or self._is_due(now, caught_up)):
@@ -115,13 +116,15 @@ class JoinStream:
             yield from tracker.report()
             if tracker.matches > matches:
                 state.health.unanswered_since = None
-            state.alerts += [*tracker.announce(), *self.health.judge_records(now)]
+            alerts += [*tracker.announce(), *self.health.judge_records(now)]
             state.reported, self._reported_at = True, now
         if expires:
             tracker.expire(now)
             state.expired_at = now
         settled = caught_up and self._labels_at <= self._reported_at
-        state.alerts += self.health.check(now, trouble, caught_up=settled)
+        alerts += self.health.check(now, trouble, caught_up=settled)
+        state.alerts += state.silencer.filter(alerts, muted)
+        state.alerts += state.silencer.release(state.firing, muted)
 
     def step(self, now: int, *, last: bool = False) -> tuple[bytes, list[Alert]] | None:
         """Return the next step to store if one is due, and the alerts to publish after that."""
@@ -188,10 +191,12 @@ class JoinStream:
             self._expired_at = state.expired_at
 
     def _after_other_settings(self, stored: JoinState) -> JoinState:
-        alerts, firing = stored.alerts, stored.incidents.firing
-        if firing is not None:
-            alerts = [*alerts, withdraw(firing, "The settings of the labels changed.", "settings")]
-        return replace(self._fresh, health=stored.health, alerts=alerts)
+        if (firing := stored.incidents.firing) is not None:
+            ended = withdraw(firing, "The settings of the labels changed.", "settings")
+            stored.alerts += stored.silencer.filter([ended], ())
+        return replace(
+            self._fresh, health=stored.health, alerts=stored.alerts, silencer=stored.silencer
+        )
 
     def _new_tracker(self) -> PerformanceTracker:
         self._expired_at = None

@@ -75,9 +75,9 @@ class Replay:
         if self.labels is not None:
             self.labels.finish()
         for result, verdict, _ in results.build(self._totals(spill), spill):
-            yield from self.labels.merge(result) if self.labels else [result]
-            results.baselines.seal(verdict.index)
             muted = muted_in(controls, spans, verdict.index)
+            yield from self.labels.merge(result, muted) if self.labels else [result]
+            results.baselines.seal(verdict.index)
             yield from silencer.release(incidents.firing, muted)
             yield from silencer.filter(incidents.step(verdict), muted)
             yield from silencer.filter(incidents.accept_until(verdict.index + 1), muted)

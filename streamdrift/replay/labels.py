@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from streamdrift.alerts.silencer import Muted, Silencer
 from streamdrift.config import LateLabels, Monitor, Windowing
 from streamdrift.config.base import MILLISECOND, format_duration
 from streamdrift.errors import ConfigError, InputError
@@ -114,6 +115,7 @@ class LabelReplay:
         self._tracker = PerformanceTracker(
             source.monitor, reference, fingerprint, timed=_is_timed(source)
         )
+        self._silencer = Silencer()
         self._by_window: dict[object, PerformanceResult] = {}
         self._alerts: defaultdict[object, list[Alert]] = defaultdict(list)
 
@@ -140,13 +142,15 @@ class LabelReplay:
         coverage = tracker.coverage
         self.counts.labelled, self.counts.sample_rate = coverage.labelled, coverage.sample_rate
 
-    def merge(self, result: Result) -> list[Result | Alert]:
+    def merge(self, result: Result, muted: Muted) -> list[Result | Alert]:
         """Return a result with the performance that its late labels show, and then their alerts."""
+        alerts = self._silencer.release(list(self._silencer.held.values()), muted)
+        alerts += self._silencer.filter(self._alerts[_key(result.window)], muted)
         if (late := self._by_window.get(_key(result.window))) is None:
-            return [result]
+            return [result, *alerts]
         performance = replace(result.performance, realized=late.realized)
         merged = replace(result, performance=performance, labelled=late.labelled)
-        return [merged, *self._alerts[_key(result.window)]]
+        return [merged, *alerts]
 
 
 def join_for_fit(

@@ -5,10 +5,8 @@ Faust's own transport hands over one message at a time, at over twenty times thi
 """
 
 import asyncio
-import ctypes
 import gc
 import os
-import platform
 import signal
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,7 +19,7 @@ from streamdrift.config import Monitor
 from streamdrift.config.folders import MonitorFiles
 from streamdrift.errors import ConfigError, StreamdriftError
 from streamdrift.kafka.pool import ClusterPool
-from streamdrift.worker import agents, web
+from streamdrift.worker import agents, malloc, web
 from streamdrift.worker.faust_internals import BaseApp, Web
 from streamdrift.worker.listening import DEFAULT_PORT, listen
 from streamdrift.worker.logs import faust_log, log
@@ -39,13 +37,6 @@ _SETTINGS = {
 
 # A batch is some tens of thousands of objects without a cycle, all freed by their counts.
 _GC_THRESHOLD = 200_000
-_M_ARENA_MAX = -8  # From glibc's malloc.h.
-
-
-def _share_malloc_arenas() -> None:
-    """glibc gives threads up to eight heaps a core, and each keeps what its last batch took."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
 
 
 class _Statuses:
@@ -99,7 +90,7 @@ class App(BaseApp):
         if files.alone:
             self.runners[0].prepare()
         else:
-            _share_malloc_arenas()
+            malloc.share_arenas()
         if self.conf.web_enabled:
             self._open_web()
 

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from contextlib import closing
 from copy import deepcopy
 
+from streamdrift.alerts.silencer import Muted
 from streamdrift.engine import Progress, StreamEvaluator, write_message
 from streamdrift.engine.messages import Message
+from streamdrift.engine.muting import mutes_in_force
 from streamdrift.kafka import chunks
 from streamdrift.kafka.chunks import Record
 from streamdrift.kafka.partial_store import TopicPartialStore, addressed
@@ -56,7 +58,7 @@ class EvaluateTask:
         self._reader.seek(self.offset)
         self.join: JoinThread | None = None
         if "join" in monitor.topic_roles:
-            self.join = JoinThread(monitor, reference, store.cluster, epoch)
+            self.join = JoinThread(monitor, reference, store.cluster, epoch, self._muted())
 
     def close(self) -> None:
         if self.join is not None:
@@ -67,7 +69,9 @@ class EvaluateTask:
     def poll(self, *, settled: bool) -> None:
         """Fetch the records for `evaluate`. `settled` is for `OrphanResolver.poll`."""
         self._resolutions = [*self._resolutions, *self._orphans.poll(settled=settled)]
-        self._join_alerts += self.join.take_alerts() if self.join else []
+        if self.join is not None:
+            self.join.muted = self._muted()
+            self._join_alerts += self.join.take_alerts()
         expected, size = self._reader.position, 0
         self.behind = False
         while not self.behind and (records := self._reader.poll(_BATCH)):
@@ -119,6 +123,10 @@ class EvaluateTask:
         if (spans := self.evaluator.controls.spans) != self._spans:
             store.controls.set_spans(epoch.fingerprint, spans)
             self._spans = deepcopy(spans)
+
+    def _muted(self) -> Muted:
+        now = time.time_ns() // 1_000
+        return {each.feature for each in mutes_in_force(self._store.controls.all(), now)}
 
     def _events(self) -> Iterator[Result | Alert]:
         yield from self._resolutions

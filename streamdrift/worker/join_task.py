@@ -12,6 +12,7 @@ from itertools import chain, takewhile
 
 from confluent_kafka import Message
 
+from streamdrift.alerts.silencer import Muted
 from streamdrift.config import Input, Monitor
 from streamdrift.decoding import Decoder, RegistryUnavailable
 from streamdrift.engine import Rejection, config_fingerprint
@@ -28,13 +29,15 @@ from streamdrift.records.batch import Decoded
 from streamdrift.records.events import Alert, PerformanceResult, to_json
 from streamdrift.records.ids import derive_id
 from streamdrift.reference import Reference
-from streamdrift.worker import pacing
+from streamdrift.worker import malloc, pacing
 from streamdrift.worker.logs import monitor_log
 from streamdrift.worker.status import JoinStatus
 from streamdrift.worker.store import Epoch
 
 # Records gather for this long in each topic, unless the other has a backlog.
 _GATHER = 0.2
+# The join shares its worker's memory with the summarizer, so it takes smaller batches.
+_MAX_RECORDS = 8_000
 
 
 class _Source:
@@ -57,7 +60,7 @@ class _Source:
         self.is_behind = len(records) >= self._limit / 2
         if not records:
             return
-        self._limit = pacing.batch_size(records, self._allowance)
+        self._limit = min(pacing.batch_size(records, self._allowance), _MAX_RECORDS)
         times, start = columns.times(records), 0
         values = columns.values(records, schema_ids=bool(self._source.registry))
         try:
@@ -115,7 +118,7 @@ class JoinTask:
         for source in self._sources.values():
             self._clients.callback(source.topic.close)
 
-    def turn(self) -> list[Alert]:
+    def turn(self, muted: Muted) -> list[Alert]:
         """Read both topics, and publish and store what is due. Return the alerts."""
         now, stream, halvings = _wall_clock(), self._stream, self._stream.tracker.join.halvings
         self._read(now)
@@ -127,7 +130,7 @@ class JoinTask:
         topics = [source.topic for source in self._sources.values()]
         trouble = " ".join(dict.fromkeys(each.trouble for each in topics if each.trouble)) or None
         caught_up = all(each.caught_up or each.trouble for each in topics)
-        for result in stream.report(now, caught_up=caught_up, trouble=trouble):
+        for result in stream.report(now, caught_up=caught_up, trouble=trouble, muted=muted):
             self._producer.send("performance", result.id, to_json(result))
             self._producer.keep_up()
             self._latest = max(self._latest or result, result, key=_recency)
@@ -151,18 +154,18 @@ class JoinTask:
         for alert in alerts:
             self._producer.publish(alert, self._epoch.id)
         self._producer.flush()
+        malloc.release_freed()
         return alerts
 
     def status(self) -> JoinStatus:
         state = self._stream.state
-        firing = state.incidents.firing, *(it.firing for it in state.health.incidents.values())
         return JoinStatus(
             self._stream.tracker.coverage,
             state.used,
             state.rejected,
             {side: source.topic.lag for side, source in self._sources.items()},
             self._blind,
-            list(filter(None, firing)),
+            [each for each in state.firing if not state.silencer.hides(each)],
             self._latest,
         )
 

@@ -5,6 +5,7 @@ from collections import deque
 from contextlib import closing
 from functools import partial
 
+from streamdrift.alerts.silencer import Muted
 from streamdrift.config import Monitor
 from streamdrift.kafka.clients import Cluster
 from streamdrift.kafka.outages import Unavailable
@@ -23,8 +24,10 @@ class JoinThread:
     """Lasts as long as the worker judges the monitor's windows in one epoch."""
 
     def __init__(
-        self, monitor: Monitor, reference: Reference, cluster: Cluster, epoch: Epoch
+        self, monitor: Monitor, reference: Reference, cluster: Cluster, epoch: Epoch, muted: Muted
     ) -> None:
+        self.muted = muted
+        """The caller keeps this up to date."""
         self.status: JoinStatus | None = None
         self.blind: str | None = "The join of late labels is starting."
         """Why performance cannot be seen now, if it cannot."""
@@ -68,7 +71,7 @@ class JoinThread:
         if not self._is_wanted():
             return
         while self._is_wanted():
-            self._alerts += task.turn()
+            self._alerts += task.turn(self.muted)
             self.status = task.status()
             self.blind = self.status.blind
         task.store()

@@ -21,6 +21,7 @@ class Joiner:
         self.fitted, self.fingerprint = late.monitor(task, **blocks), "first"
         self.now = (late.START + 400 * late.DAY) * 1_000
         self.rows, self.labels, self.steps, self.results, self.sent = [], [], [], [], []
+        self.muted = set()
         self.restart()
 
     def restart(self):
@@ -42,7 +43,9 @@ class Joiner:
         if labels.records:
             stream.add_labels(labels, 0, self.now)
         caught_up = max(rows.records, labels.records) < limit
-        self.results += stream.report(self.now, caught_up=caught_up, trouble=trouble)
+        self.results += stream.report(
+            self.now, caught_up=caught_up, trouble=trouble, muted=self.muted
+        )
         if step := stream.step(self.now):
             self.steps.append(step[0])
             self.sent += [] if dies_before_alerts else step[1]
@@ -124,6 +127,15 @@ def test_corrected_labels_withdraw_an_incident_and_it_can_fire_anew():
     assert joiner.sent[-1].summary.startswith("Withdrawn")
     assert joiner.send(labels=flipped(rows)).told() == ["firing", "resolved", "firing"]
     assert len({alert.incident for alert in joiner.sent}) == 2
+
+
+def test_a_mute_holds_the_alert_back_until_it_ends():
+    rows, joiner = late.predictions("binary", 2), Joiner("binary")
+    joiner.muted = {None}
+    joiner.send(rows, flipped(rows)).restart()
+    assert (len(joiner.results), joiner.settle().told()) == (2, [])
+    joiner.muted = set()
+    assert joiner.settle().told() == ["firing"]
 
 
 def test_an_incident_outlives_its_windows_and_ends_with_good_ones():
