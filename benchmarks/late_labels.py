@@ -78,7 +78,11 @@ def main():
 
         def report(what, seconds, count=None):
             cost = f"{seconds / count * 1e6:.1f} µs each" if count else f"{seconds:.1f} s"
-            print(f"{what}: {cost} of CPU, {peak_memory(worker.process.pid):.0f} MB at the peak")
+            now, peak = (
+                psutil.Process(pid := worker.process.pid).memory_info().rss,
+                peak_memory(pid),
+            )
+            print(f"{what}: {cost} of CPU, {now / 1e6:.0f} MB after and {peak:.0f} MB at the peak")
 
         worker, frame = fleet.start(http="127.0.0.1:0"), predictions(rows, 30 * 24, seed=1)
         report("Starting", started := wait_for(worker, "predictions", 0))

@@ -22,8 +22,8 @@ GENERATIONS = 4
 _PARTITION_BITS = 12
 # Adding to a sorted array copies it. In 32 shards, the copy is a small part of the whole.
 _SHARD_STARTS = np.arange(32, dtype=np.uint64) << np.uint64(59)
-# New labels are sorted in once they are an eighth of all, so each is copied about nine times.
-_UNSORTED_SHARE, _MIN_UNSORTED = 1 / 8, 1 << 16
+# New labels are sorted in once they are this share of all. Sorting takes four times their memory.
+_UNSORTED_SHARE, _MIN_UNSORTED = 1 / 32, 1 << 16
 
 
 class LabelRows(NamedTuple):
