@@ -101,7 +101,7 @@ def test_fail_on_drift_passes_calm_data_only(replay):
     done = replay("--fail-on-drift", *fault, data="calm.parquet", status=3)
     assert "Caught after 1 window (1 h)" in done.stdout
     assert "Outside the fault, 0 alerts fired." in done.stdout
-    done = replay("--fail-on-drift", "--every", "1m", "--to", "2026-03-03T00:10", status=2)
+    done = replay("--fail-on-drift", "--every", "1m", "--to", "2026-03-03T00:03", status=2)
     assert "enough rows" in done.stderr
 
 

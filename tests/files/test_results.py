@@ -194,7 +194,8 @@ def test_census_gives_the_same_results_in_every_format(datasets, kafka, tmp_path
         results = run("replay", monitor, *data, "--json")
         # Events have their record's time, which the files lack.
         return [
-            leaves(result | {"id": 0, "window": result["window"]["rows"]}) for result in results
+            leaves(result | {"id": 0} | {key: result[key]["rows"] for key in ("window", "basis")})
+            for result in results
         ]
 
     configure()

@@ -29,4 +29,4 @@ def test_a_third_of_the_flights_by_the_hour_are_judged_and_calm(flights):
     monitor = streamdrift.fit(few, timestamp="time_hour", every="1h", stop=MAY, **features)
     table = monitor.backtest(between(few, MAY, "2013-05-21")).to_df()
     assert table["rows"].median() < 30 <= table["basis_rows"].min()
-    assert (table["status"] == "ok").mean() >= 0.98
+    assert table["basis_rows"].notna().mean() > 0.95 and table["alert"].mean() <= 0.01
