@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdrift.baseline.traces import Statistic, share
+from streamdrift.baseline.traces import Statistic, Trace, share
 from streamdrift.detectors.base import CandidateFinding, Context, failed
 from streamdrift.detectors.blame import Blame, Culprit
 from streamdrift.detectors.faults import FaultResults, FaultTests
@@ -22,6 +22,7 @@ PATTERN_KINDS = ("frozen", "zeros", "precision")
 
 _PAIR_KINDS = ("correlation", "nonlinear")
 _GRADUAL = [Statistic.MEAN, Statistic.SPREAD]  # These may leave their range without any fault.
+_LAG = 2  # A test near its limit may fail so many windows later than the fault's others.
 _ALL = 0.995  # A share that is told as all the rows.
 _NONE = 0.001
 
@@ -54,15 +55,28 @@ class FaultExplainer:
             return [], []
         ages, faults = self._ages(window), []
         broken = np.zeros(window.values.shape[1], bool)
-        for feature in failed(window.own):
+        for feature in sorted(failed(window.own), key=lambda at: -effects[at]):
             own = list(_Feature(self._context, window, summary, feature).faults(ages[:, feature]))
             broken[feature] = any(each.finding.kind != "missing" for each in own)
             faults += own
-        faults.sort(key=lambda each: (-effects[each.finding.features[0]], -each.finding.strength))
         culprits = self._blame.culprits(window, broken)
-        faults += [Fault(each.age, self._relation(each, window)) for each in culprits]
+        faults += [Fault(each.age, self._relation(each, window.values)) for each in culprits]
         faults.sort(key=lambda each: each.age)
         return self._abridge([each.finding for each in faults]), list(self._out_of_range(window))
+
+    def reblame(self, window: FaultResults, finding: CandidateFinding) -> CandidateFinding:
+        """Correct a `linear` finding, whose normal scores may name a bystander to a large shift.
+
+        A residual that is far from the reference's is no finding by itself, since relations age.
+        """
+        culprit = self._blame.since_the_reference(window.values, finding.features[0])
+        if culprit is None:
+            return finding
+        feature, *other = culprit.features
+        size, side = self._residual(culprit, window.values, ("above", "below"))
+        message = f"{self._names(feature)} is {size} {side} its usual for {self._given(feature)}"
+        message += f", unless {self._names(*other)} is at fault" if other else ""
+        return finding._replace(features=culprit.features, message=message)
 
     def _abridge(self, faults: Findings) -> Findings:
         """Tell the later faults of each kind as one, so that every feature is still named."""
@@ -101,28 +115,30 @@ class FaultExplainer:
         lasted = (outside | np.isnan(window.earlier[::-1])).cumprod(axis=0).astype(bool) & outside
         return np.where(window.steps > 1, window.ages, lasted.sum(axis=0))
 
-    def _relation(self, culprit: Culprit, window: FaultResults) -> CandidateFinding:
-        feature, now, before = culprit.features[0], window.values, culprit.before
-        name, others = self._names(feature), np.flatnonzero(self._blame.predictors[feature])
-        given = self._names(*others) if len(others) else "the other features"
+    def _relation(self, culprit: Culprit, now: Trace) -> CandidateFinding:
+        feature, before = culprit.features[0], culprit.before
+        name, given = self._names(*culprit.features), self._given(feature)
         if len(culprit.features) > 1:
-            message = f"{self._names(*culprit.features)} no longer agree with each other"
+            message = f"{name} no longer agree with each other"
         elif culprit.statistic == Statistic.RESIDUAL:
-            means = (each[Statistic.RAW_MEAN, feature] for each in (before, now))
-            moved = (now - before)[Statistic.RESIDUAL, feature]
-            (size,) = figures(
-                abs(moved) * self._deviations[self._context.encoder.schema.slot(feature)]
-            )
-            message = (
-                f"{name} stepped {'up' if moved > 0 else 'down'} by {size} relative to {given}"
-            )
-            message += f": mean {change(*means)}"
+            size, direction = self._residual(culprit, now, ("up", "down"))
+            means = change(before[Statistic.RAW_MEAN, feature], now[Statistic.RAW_MEAN, feature])
+            message = f"{name} stepped {direction} by {size} relative to {given}: mean {means}"
         else:
-            message = f"{name} no longer follows {given}"
             was, fit = before[Statistic.FIT, feature], now[Statistic.FIT, feature]
-            if fit < was - 0.05:
-                message += f": correlation {was:.2f} → {fit:.2f}"
+            message = f"{name} no longer follows {given}"
+            message += f": correlation {was:.2f} → {fit:.2f}" if fit < was - 0.05 else ""
         return CandidateFinding(culprit.strength, "relation", culprit.features, message)
+
+    def _residual(self, culprit: Culprit, now: Trace, words: tuple[str, str]) -> tuple[str, str]:
+        """Return how far a number's residual has moved, in its units, and in which way."""
+        feature = culprit.features[0]
+        moved = (now - culprit.before)[Statistic.RESIDUAL, feature]
+        unit = self._deviations[self._context.encoder.schema.slot(feature)]
+        return figures(abs(moved) * unit)[0], words[int(moved < 0)]
+
+    def _given(self, feature: int) -> str:
+        return self._names(*np.flatnonzero(self._blame.predictors[feature])) or "the other features"
 
     def _names(self, *features: int) -> str:
         return listing([self._context.encoder.schema.names[at] for at in features])
@@ -177,21 +193,28 @@ class _Feature:
         self._before = np.where(steps > 1, window.before[:, at], usual.centre[:, at])
         self._strengths = np.maximum(window.ranges[:, at], steps)
         self._strengths[_GRADUAL] = steps[_GRADUAL]
+        self._lasting = window.ranges[:, at] > 1
+        self._lasting[_GRADUAL] = False
 
     def faults(self, ages: Ints) -> Iterator[Fault]:
-        """One fault fails many tests, so the plainest is told, and then only what began later."""
-        oldest, kinds = np.inf, set[str]()
+        """One fault fails many tests, so the plainest is told, and then only what began later.
+
+        A step is told for a few windows only. What will outlast it is told from the start, since it
+        would otherwise pass for a new fault.
+        """
+        oldest, kinds, lasts = np.inf, set[str](), False
         for statistic in self._plainest_first():
             strength, age = self._strengths[statistic], int(ages[statistic])
-            if strength > 1 and (age < oldest or statistic == Statistic.MISSING):
+            outlasts = self._lasting[statistic] and not lasts
+            if strength > 1 and (age < oldest or outlasts or statistic == Statistic.MISSING):
                 kind, message = self._describe(statistic, age)
                 if kind not in kinds:
-                    finding = CandidateFinding(
-                        strength, kind, (self._at,), f"{self._name} {message}"
+                    yield Fault(
+                        age,
+                        CandidateFinding(strength, kind, (self._at,), f"{self._name} {message}"),
                     )
-                    yield Fault(age, finding)
-                # A test near its limit may fail a window or two later than the others do.
-                oldest, kinds = min(oldest, age - 2), kinds | {kind}
+                oldest, lasts = min(oldest, age - _LAG), lasts or self._lasting[statistic]
+                kinds.add(kind)
 
     def _plainest_first(self) -> list[Statistic]:
         grids = [Statistic.COARSE, Statistic.FINE]

@@ -74,6 +74,9 @@ class Explainer:
             if decisions.outputs[window] > 1:
                 outputs = self._output_findings(evidence)
 
+        for at, each in enumerate(candidates):
+            if each.kind == "linear" and self._faults and decisions.faults:
+                candidates[at] = self._faults.reblame(decisions.faults.select(window), each)
         candidates += [each for each in beyond if each.features[0] not in told.suspects]
         errors = [each for each in candidates if each.kind == "reconstruction"]
         candidates = [each for each in candidates if each.kind != "reconstruction"]

@@ -1,6 +1,7 @@
 """How much a drifting window matters: by its effects where they are known, else by its size."""
 
 from dataclasses import replace
+from math import inf
 
 from streamdrift.records.measures import (
     SEVERITIES,
@@ -18,6 +19,8 @@ PERFORMANCE_DROP = (0.01, 0.05)  # On the scale of `Task.performance_drops`.
 MAGNITUDE = (0.1, 0.3)
 # After a shift this large the effects are extrapolated, so small ones do not make it harmless.
 MAGNITUDE_DESPITE_EFFECTS = (0.3, 0.8)
+# The strength from which a fault is at least a warning. Weather seldom makes steps this strong.
+BROKEN = {"frozen": 1, "zeros": 1, "precision": 1, "relation": 1.5, "step": 3}
 
 
 def grade(
@@ -41,6 +44,8 @@ def grade(
     level = max(sum(value >= step for step in steps) for value, steps in graded)
     # A user who set a limit has said that it matters, and a model's own output always does.
     matters = any(each.kind in ("limit", "score", "prediction") for each in assessment.findings)
+    # So does a broken pipeline, whose values may lie well within the reference's.
+    matters |= any(_is_broken(each, shift) for each in assessment.findings)
     own = (SEVERITIES.index(each.severity) for each in assessment.findings if each.severity)
     return SEVERITIES[max(level, matters, *own)]
 
@@ -65,6 +70,13 @@ def grade_findings(
         return min(severity, assessment.severity, key=SEVERITIES.index)
 
     return [replace(each, severity=own(each)) for each in assessment.findings]
+
+
+def _is_broken(finding: Finding, shift: Shift) -> bool:
+    """A step is graded by its effect on the target, where that is known."""
+    if finding.kind == "step" and shift.directional_effect is not None:
+        return False
+    return (finding.strength or 0) >= BROKEN.get(finding.kind, inf)
 
 
 def _class_change(usual: Outcome, assessment: Assessment) -> float:
