@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import special
-from sklearn.decomposition import PCA
 
 from streamdrift.encoder.copula import (
     COMPONENT_GRID,
@@ -49,6 +48,8 @@ class Components(NamedTuple):
 
 def fit_components(points: Reals, limit: int) -> Components:
     """Keep the fewest components that explain over `KEPT_VARIANCE`, and no more than `limit`."""
+    from sklearn.decomposition import PCA  # A worker imports this module. sklearn takes 100 MB.
+
     features, rows = points.shape
     if rows < features:  # Rows of zeros complete the basis, and leave the axes as they are.
         points = np.pad(points, ((0, 0), (0, features - rows)))
