@@ -4,16 +4,17 @@ Bins hide repeated values, zeros and lost precision, and they stop at the refere
 """
 
 from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Self
+from functools import cached_property, reduce
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamdrift.encoder.binning import Binning
 from streamdrift.encoder.regressions import Regressions
 from streamdrift.encoder.timeline import MAX_SLICES, Timeline, positions_of
-from streamdrift.records.batch import Batch, Floats, Ints
-from streamdrift.sketches.bins import Bins
+from streamdrift.records.batch import Batch, Flags, Floats, Ints
+from streamdrift.sketches.bins import Bins, Singles
 from streamdrift.sketches.summary import Parts
 
 BUCKETS = 64
@@ -23,8 +24,8 @@ _GOLDEN_RATIO = np.uint32(0x9E3779B1)  # The multiplier of Fibonacci hashing.
 _CENTRAL = (0.01, 0.99)
 _ROOM = 3.0  # Values are clipped this many deviations beyond the central ones.
 _NEAR = 0.1  # A value within this share of a step from a multiple of it counts as that multiple.
-_BLOCK = 32_768  # Values at a time, which keeps the work in the processor's cache.
-_MIN_BLOCK_ROWS = 256
+_BLOCK = 16_384  # Values at a time, which keeps the work in the processor's cache.
+_MIN_BLOCK_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -98,39 +99,59 @@ class Probes:
         its other values that are multiples of each of `steps`. `regressions` and `timeline` hold
         the sums of those.
         """
-        width, positions = (
-            max(_BLOCK // max(len(self.centre), 1), _MIN_BLOCK_ROWS),
-            positions_of(batch),
-        )
+        positions, width = positions_of(batch), _BLOCK // max(len(self.centre), 1) + _MIN_BLOCK_ROWS
         blocks = (slice(start, start + width) for start in range(0, max(len(batch), 1), width))
         with np.errstate(over="ignore", invalid="ignore"):
             found = [self._block(batch.numeric[:, at], bins[:, at], positions[at]) for at in blocks]
         return {name: reduce(np.add, (each[name] for each in found)) for name in found[0]}
 
     def _block(self, numbers: Floats, bins: Bins, positions: Ints) -> Parts:
-        scaled = self.scale(numbers)
-        return {
-            "repeats": self._hashed(numbers),
-            "multiples": self._multiples(numbers),
-            "regressions": self.regressions.moments(scaled, bins),
-            **({"timeline": self.timeline.accumulate(scaled, positions)} if self.timeline else {}),
+        """Each value is worked on in float32, which is twice as fast. Sums are in float64."""
+        scaled = np.empty(numbers.shape, np.float32)
+        np.multiply(
+            numbers - self.centre[:, None], 1 / self.deviation[:, None], scaled, casting="same_kind"
+        )
+        zeros = _count(numbers == 0)
+        parts: dict[str, NDArray[Any]] = {
+            "repeats": _hashed(scaled),
+            "multiples": np.vstack([zeros, self._multiples(scaled) - zeros]),
         }
+        scaled.clip(*self._bounds, out=scaled)
+        parts["regressions"] = self.regressions.moments(scaled, bins)
+        if self.timeline is not None:
+            parts["timeline"] = self.timeline.accumulate(scaled, positions)
+        return parts
 
-    def _hashed(self, block: Floats) -> Ints:
-        singles = np.empty(block.shape, np.float32)
-        np.subtract(block, self.centre[:, None], out=singles, casting="same_kind")
-        missing, words = np.isnan(singles), singles.view(np.uint32)
-        words ^= words >> np.uint32(16)  # Whole numbers differ only in their high bits.
-        words *= _GOLDEN_RATIO
-        words >>= _BUCKET_SHIFT
-        words[missing] = BUCKETS
-        index = words + np.arange(len(block))[:, None] * (BUCKETS + 1)
-        counts = np.bincount(index.ravel(), minlength=len(block) * (BUCKETS + 1))
-        return counts.reshape(-1, BUCKETS + 1)[:, :BUCKETS]
-
-    def _multiples(self, block: Floats) -> Ints:
-        in_steps = block * (1 / self.steps[..., None])
+    def _multiples(self, scaled: Singles) -> Ints:
+        factors, offsets, near = self._grids
+        in_steps = scaled * factors
+        in_steps += offsets
         in_steps -= np.rint(in_steps)
-        near = np.abs(in_steps, out=in_steps) <= self.near[..., None]
-        zeros = (block == 0).sum(axis=-1)
-        return np.vstack([zeros, near.sum(axis=-1) - zeros])
+        return _count(np.abs(in_steps, out=in_steps) <= near)
+
+    @cached_property
+    def _grids(self) -> Singles:
+        """What turns a scaled value into steps, less a whole number, and then `near`."""
+        grids = np.array([self.deviation / self.steps, self.centre / self.steps % 1, self.near])
+        return grids[..., None].astype(np.float32)
+
+    @cached_property
+    def _bounds(self) -> Singles:
+        return self.bounds[..., None].astype(np.float32)
+
+
+def _count(flags: Flags) -> Ints:
+    counts: Ints = np.bitwise_count(np.packbits(flags, axis=-1)).sum(axis=-1, dtype=np.int64)
+    return counts
+
+
+def _hashed(scaled: Singles) -> Ints:
+    """Count each row's values by a hash of their bits."""
+    words = scaled.view(np.uint32)
+    words = words ^ words >> np.uint32(16)  # Whole numbers may differ only in their high bits.
+    words *= _GOLDEN_RATIO
+    words >>= _BUCKET_SHIFT
+    np.putmask(words, np.isnan(scaled), BUCKETS)
+    index = words + np.arange(len(scaled))[:, None] * (BUCKETS + 1)
+    counts = np.bincount(index.ravel(), minlength=len(scaled) * (BUCKETS + 1))
+    return counts.reshape(-1, BUCKETS + 1)[:, :BUCKETS]

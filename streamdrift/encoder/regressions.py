@@ -11,6 +11,7 @@ from typing import Self
 
 import numpy as np
 
+from streamdrift.encoder.copula import Reals
 from streamdrift.records.batch import Flags, Floats, Ints
 from streamdrift.sketches.bins import MISSING, Bins, Singles
 
@@ -60,13 +61,16 @@ class Regressions:
         linear, squared, common = np.split(used[:-1], [len(values), 2 * len(values)])
         return cls(targets, slots[linear], slots[squared], indicators[:, common], weights[:, used])
 
-    def moments(self, values: Floats, bins: Bins) -> Floats:
+    def moments(self, values: Singles, bins: Bins) -> Floats:
         """Return the rows, and the sums of u, r, u², r² and u·r, for each target u and residual r.
 
         A row counts if the target and its terms are present.
         """
         terms = _terms(values, bins, self.linear, self.squared, self.indicators)
-        own, rows = values[self.targets], np.full(len(self.targets), float(values.shape[1]))
+        own, rows = (
+            values[self.targets].astype(np.float64),
+            np.full(len(self.targets), float(values.shape[1])),
+        )
         if (missing := np.isnan(terms)).any():
             terms[missing] = 0
             own[self._uses @ missing.astype(np.float32) > 0] = np.nan
@@ -101,10 +105,12 @@ class Regressions:
         return np.asarray(self.weights[:, :-1] != 0, np.float32)
 
 
-def _terms(values: Floats, bins: Bins, linear: Ints, squared: Ints, indicators: Ints) -> Floats:
+def _terms(values: Reals, bins: Bins, linear: Ints, squared: Ints, indicators: Ints) -> Floats:
     """Return a row for each term, with NaN where its number is missing."""
     squares = np.square(values[squared].clip(-_SQUARED_RANGE, _SQUARED_RANGE))
-    return np.concatenate([values[linear], squares, bins[indicators[0]] == indicators[1, :, None]])
+    return np.concatenate(
+        [values[linear], squares, bins[indicators[0]] == indicators[1, :, None]], dtype=np.float64
+    )
 
 
 def _common_categories(bins: Bins, categorical: range) -> Ints:

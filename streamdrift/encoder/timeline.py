@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 
+from streamdrift.encoder.copula import Reals
 from streamdrift.records.batch import Batch, Floats, Ints
 
 MAX_SLICES = 32
@@ -37,10 +38,10 @@ class Timeline:
         best = np.argsort(-usual, kind="stable")[:_MAX_FOLLOWED]
         return cls(np.sort(best[usual[best] >= _MIN_SMOOTHNESS]), slices, every.length)
 
-    def accumulate(self, values: Floats, positions: Ints) -> Floats:
+    def accumulate(self, values: Reals, positions: Ints) -> Floats:
         """Return a row for each followed number: its count and its sum in each slice, and its sum
         of squares."""
-        own = values[self.followed]
+        own = values[self.followed].astype(np.float64)
         present = own == own
         own[~present] = 0
         within = 1.0 * ((positions // self.length % self.slices)[:, None] == np.arange(self.slices))

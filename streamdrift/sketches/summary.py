@@ -24,6 +24,7 @@ Parts = Mapping[str, NDArray[Any]]
 _MAX_HISTOGRAMS = 10_000  # Sketches times features. The widest segmented monitor has 8,000.
 # The stored format: the parts that every summary has, and a sketch's fields after its counts.
 _REQUIRED = {"sums", "squares", "invalid", "score_counts", "score_sum", "outcomes"}
+_NARROWED = {"repeats"}  # Parts that hold many small counts.
 _MOMENTS = ("scores", "squares", "products", "residuals", "errors")
 
 
@@ -105,6 +106,7 @@ class Summary:
         sums = self.parts["sums"]
         arrays = {
             **self.parts,
+            **{name: narrowed(self.parts[name]) for name in _NARROWED & self.parts.keys()},
             "filled": np.packbits(filled, axis=-1),
             "counts": narrowed(counts[filled]),
             "sums": sums[_with_sums(filled[0], len(sums))],
@@ -156,6 +158,7 @@ class Summary:
         )
         weights, buckets = (arrays.pop(name).astype(np.int64) for name in ("weights", "buckets"))
         keys, bins, target = arrays.pop("keys"), arrays.pop("bins"), arrays.pop("concept", None)
+        widened = {name: arrays[name].astype(np.int64) for name in _NARROWED & arrays.keys()}
         outputs: dict[SegmentKey, dict[str, NDArray[Any]]] = {}
         for stored in [name for name in arrays if "/" in name]:
             at, name = stored.split("/")
@@ -166,7 +169,7 @@ class Summary:
             segments=dict(zip(segments, others, strict=True)),
             sample=RowSample(keys, weights, bins, target, buckets),
             unseen=tuple(map(tuple, unseen)),
-            parts=arrays | {"sums": sums},
+            parts=arrays | widened | {"sums": sums},
             examples=tuple(map(tuple, examples)),
             outputs=outputs,
         )
