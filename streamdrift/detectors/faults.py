@@ -12,25 +12,17 @@ import numpy as np
 from scipy import special
 
 from streamdrift.baseline.baseline import TRACE_BUDGET, Calibration
-from streamdrift.baseline.local_level import LocalLevel
 from streamdrift.baseline.trace_baseline import Steps, TraceBaseline, thinness_of
 from streamdrift.baseline.traces import Statistic, Trace
 from streamdrift.baseline.ztest import HEADROOM
 from streamdrift.config.detection import Thresholds
+from streamdrift.detectors.steps import Stepped, follow, median
 from streamdrift.records.batch import Floats, Ints
 
 HISTORY = 12
 """How many earlier judged windows an assessment looks at."""
-HELD = 6
-"""A step that lasts is reported in this many windows. After that it is the stream's new level."""
 
 NEITHER, RISE, FALL, BOTH = (0, 0), (1, 0), (0, 1), (1, 1)
-
-# A season may be rougher than any in the reference. So a step must also be this many times the
-# median move between the recent windows, which is five deviations of a normal move.
-_RECENT_MOVES = 7.4
-_MIN_RECENT = 5  # Windows behind a median, which then ignores the two ends of one fault.
-_STEADY_GAIN = 0.2  # A statistic whose forecasts follow new values no faster does not wander.
 
 
 class Rule(NamedTuple):
@@ -81,7 +73,7 @@ class FaultResults(NamedTuple):
     steps: Floats
     """The two tests' strengths."""
     before: Floats
-    """The level from which a statistic stepped, or the forecast for one that did not."""
+    """The level from which a statistic stepped."""
     ages: Ints
     """How many windows ago it stepped."""
     earlier: Floats
@@ -149,9 +141,9 @@ class FaultTests:
         for own, before in zip(series, earlier, strict=True):
             own[len(own) - 1 - len(before) : -1] = np.reshape(before, (-1, *traces.shape[1:]))
         series[:, -1] = traces
-        steps = np.zeros(traces.shape), traces, np.zeros(traces.shape, np.int64)
+        steps = Stepped.none(traces)
         if self.usual.steps is not None and series.shape[1] > 1:
-            steps = self._follow(self.usual.steps, series)
+            steps = self._follow(self.usual.steps, series.swapaxes(0, 1))
         return FaultResults(traces, self.outside(traces), *steps, series[:, :-1])
 
     def outside(self, traces: Floats) -> Floats:
@@ -171,58 +163,27 @@ class FaultTests:
         floor: Floats = np.maximum(normal / np.sqrt(rows) + tail / rows, self._effect)
         return floor
 
-    def _limits_after(self, earlier: Floats) -> Floats:
-        """Return the step limits, widened where the recent windows were rough, or fitted badly."""
-        if earlier.shape[1] <= _MIN_RECENT:
-            return self.step_limits
-        limits = np.maximum(
-            self.step_limits, _RECENT_MOVES * _median(np.abs(np.diff(earlier, axis=1)), 0)
+    def _follow(self, steps: Steps, series: Floats) -> Stepped:
+        """Take the traces with a first axis over time, and a second over the assessed windows."""
+        centre, found = self.usual.centre, Stepped.none(series[-1])
+        limits = np.where(self._steps.any(axis=0), self.step_limits, np.inf) + np.zeros(
+            found.ages.shape
         )
-        usual = np.exp(self.usual.centre[Statistic.MISFIT])
-        misfit = _median(np.exp(earlier[:, :, Statistic.MISFIT]) / usual, 1)
-        residuals = limits[:, Statistic.RESIDUAL]
-        np.maximum(residuals, misfit * self.step_limits[Statistic.RESIDUAL], out=residuals)
-        return limits
-
-    def _follow(self, steps: Steps, series: Floats) -> tuple[Floats, Floats, Ints]:
-        """Walk through each window's history, and return its steps' strengths, origins and ages.
-
-        A jump that goes at least half of the way home is a recovery, and no new step. Home is where
-        the last step began. Before any, it is the reference's centre for a statistic that does not
-        wander, so that such a one may recover however long ago it left. Nor does such a one step if
-        it was half of the way there already: its tests against the reference see that.
-        """
-        shape, centre = series[:, 0].shape, self.usual.centre
-        levels, thinness = LocalLevel(steps.gain, shape), thinness_of(series, centre)
-        usual = self._limits_after(series[:, :-1])
-        steady, errors = steps.gain <= _STEADY_GAIN, np.zeros(shape)
-        home = np.where(steady, centre, np.nan)
-        began, passed = np.full(shape, -HELD), np.full(shape, np.inf)
-        for at in range(series.shape[1]):
-            values, forecast, last = series[:, at], levels.level, errors * (at > 1)
-            errors, factors = levels.errors(values, thinness[:, at])
-            limits = usual * factors
-            if (jumped := np.abs(errors) > limits).any():
-                recovered = 2 * np.abs(values - home) < np.abs(forecast - home)
-                crept = (
-                    steady & (2 * np.abs(errors - last) < np.abs(errors)) & (np.abs(last) <= limits)
-                )
-                stepped = jumped & ~recovered & ~crept
-                home = np.where(stepped, forecast, home)
-                began = np.where(jumped, np.where(stepped, at, -HELD), began)
-                passed = np.where(stepped, np.copysign(limits, errors), passed)
-            levels.update(errors, factors, jumped)
-        held = at - began < HELD
-        # A statistic that has not stepped gets a strength under 1, and none if it has just
-        # recovered.
-        before = np.where(held, home, forecast)
-        limits = np.where(held, passed, np.where(jumped, np.inf, np.copysign(limits, errors)))
-        strengths = np.where(limits > 0, *self._steps) * ((values - before) / limits)
-        return np.fmax(strengths, 0), before, np.where(held, at - began, 0)
-
-
-def _median(values: Floats, default: float) -> Floats:
-    """Return the lower median along the second axis, or the default where too few are known."""
-    known = np.isfinite(values).sum(axis=1, keepdims=True)
-    median = np.take_along_axis(np.sort(values, axis=1), (known - 1) // 2, axis=1)
-    return np.where(known >= _MIN_RECENT, median, default)[:, 0]
+        # A regression that has lately fitted badly has less steady residuals too.
+        misfit = median(np.exp(series[:-1, :, Statistic.MISFIT] - centre[Statistic.MISFIT]), 1)
+        limits[:, Statistic.RESIDUAL] *= np.maximum(misfit, 1)
+        # A forecast lies among the earlier values, so most statistics cannot have jumped at all.
+        at = np.nonzero(np.fmax.reduce(series) - np.fmin.reduce(series) > limits)
+        if len(at[0]):
+            own, kind = series[:, *at], at[1:]
+            thinness = thinness_of(series, centre)[:, at[0], 0, at[2]]
+            strengths, origins, ages = follow(
+                own, thinness, limits[at], steps.gain[kind], centre[kind]
+            )
+            counted = np.where(own[-1] > origins, *self._steps[:, at[1], 0])
+            found.strengths[at], found.origins[at], found.ages[at] = (
+                counted * strengths,
+                origins,
+                ages,
+            )
+        return found
