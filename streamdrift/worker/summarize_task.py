@@ -127,6 +127,8 @@ class SummarizeTask:
         self._at_end = (self._at_end & current).difference(self._runs).union(self._ends)
         self._rewind(moved & self.partitions.keys())
         self.behind = len(records) >= self._limit
+        if self.behind:  # A partition may wait for long behind another's backlog.
+            self._throttled_at = time.monotonic()
         if records:
             self._limit = pacing.batch_size(records, self._store.cluster.allowance)
         return bool(fetched or moved) or held != len(self.partitions)
