@@ -10,7 +10,7 @@ from streamdrift.baseline.local_level import LocalLevel
 from streamdrift.baseline.traces import TAIL, Statistic
 from streamdrift.baseline.ztest import MIN_ROWS, headroom, score_moments
 from streamdrift.encoder import Encoder
-from streamdrift.records.batch import Floats, Ints
+from streamdrift.records.batch import Flags, Floats, Ints
 from streamdrift.sketches.numbers import NUMERIC_BINS
 
 _GAINS = np.array([0, 0.2, 0.4, 0.6, 0.8])
@@ -45,6 +45,10 @@ class TraceBaseline:
     windows: int
     steps: Steps | None
     """None for other windows than the fitted ones, which move differently."""
+    scale: Floats | None = None
+    """After an accept, each feature's deviation over the one that it was fitted with."""
+    exact: Flags | None = None
+    """And whether its bins no longer tell its values apart, so that its exact sums are tested."""
 
     @classmethod
     def fit(cls, encoder: Encoder, runs: Floats, counts: Ints, sums: Floats) -> Self:
@@ -64,7 +68,7 @@ class TraceBaseline:
                 np.where(enough, each(traces, axis=0), np.nan) for each in (np.nanmin, np.nanmax)
             )
             steps = _fit_steps(runs, thinness)
-        variance, skew = _moments(encoder, centre, counts, sums)
+        variance, skew = row_moments(encoder, centre, counts, sums)
         # Any other value of a constant is a change, which the tests of shares already see.
         constant = np.setdiff1d(np.arange(centre.shape[1]), encoder.copula.varying)
         centre[Statistic.MEAN : Statistic.MISSING, constant] = np.nan
@@ -98,7 +102,7 @@ def _forecast_errors(runs: Floats, thinness: Floats, gain: Floats) -> Floats:
     return np.concatenate(found)
 
 
-def _moments(encoder: Encoder, centre: Floats, counts: Ints, sums: Floats) -> Floats:
+def row_moments(encoder: Encoder, centre: Floats, counts: Ints, sums: Floats) -> Floats:
     """Return the variances and the skews. A tail's mean moves with the values beyond its edge."""
     assert encoder.probes is not None
     numeric, moments = encoder.schema.select("numeric"), np.zeros((2, *centre.shape))

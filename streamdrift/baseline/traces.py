@@ -12,7 +12,7 @@ import numpy as np
 from streamdrift.encoder import Encoder
 from streamdrift.encoder.probes import BUCKETS, Probes
 from streamdrift.encoder.timeline import smoothness
-from streamdrift.records.batch import Floats, Ints
+from streamdrift.records.batch import Flags, Floats, Ints
 from streamdrift.sketches import SummaryStack
 from streamdrift.sketches.bins import MISSING
 from streamdrift.sketches.categories import FIRST_CATEGORY
@@ -83,8 +83,8 @@ def share(angle: float) -> float:
     return float(np.sin(angle / 2) ** 2)
 
 
-def measure_traces(encoder: Encoder, windows: SummaryStack) -> Floats:
-    """Return each window's trace."""
+def measure_traces(encoder: Encoder, windows: SummaryStack, exact: Flags | None = None) -> Floats:
+    """Return each window's trace. The `exact` features' shape is taken from sums, not from bins."""
     schema, probes, present = encoder.schema, encoder.probes, windows.present
     assert probes is not None
     numeric, categorical = schema.select("numeric"), schema.select("categorical")
@@ -94,6 +94,9 @@ def measure_traces(encoder: Encoder, windows: SummaryStack) -> Floats:
         for found in (_shape, _patterns, _relations):
             for statistic, values in found(probes, windows, counts).items():
                 traces[statistic, :, numeric] = values
+        if exact is not None and exact.any():
+            for statistic, values in _exact_shape(probes, windows, counts).items():
+                traces[statistic][:, exact] = values[:, exact[numeric]]
         if probes.timeline is not None:
             followed = numeric.start + probes.timeline.followed
             traces[Statistic.SMOOTHNESS][:, followed] = smoothness(windows.parts["timeline"])
@@ -132,6 +135,18 @@ def _shape(probes: Probes, windows: SummaryStack, counts: Ints) -> dict[Statisti
         Statistic.LOW: low,
         Statistic.HIGH: high,
         Statistic.SPREAD: np.log(np.sqrt(variance) + _MIN_SPREAD),
+    }
+
+
+def _exact_shape(probes: Probes, windows: SummaryStack, counts: Ints) -> dict[Statistic, Floats]:
+    rows = counts.sum(axis=-1)
+    mean = windows.parts["sums"].sum(axis=-1) / rows
+    variance = (windows.parts["squares"] / rows - np.square(mean - probes.mean)).clip(0)
+    return {
+        Statistic.MEAN: (mean - probes.centre) / probes.deviation,
+        Statistic.LOW: np.full(mean.shape, np.nan),
+        Statistic.HIGH: np.full(mean.shape, np.nan),
+        Statistic.SPREAD: np.log(np.sqrt(variance) / probes.deviation + _MIN_SPREAD**2),
     }
 
 

@@ -113,12 +113,15 @@ class FaultTests:
         tails = (self._steps + self._ranges).sum(axis=0) * np.isfinite(usual.centre)
         each = rate / max(tails.sum(), 1)
         z, t = -special.ndtri(each), -special.stdtrit(max(usual.windows - 1, 1), each)
-        self._effect = np.where(np.isnan(usual.centre), np.nan, np.maximum(effect, effect_floor))
+        units = np.ones(usual.centre.shape)
+        units[Statistic.MEAN : Statistic.SPREAD] = 1 if usual.scale is None else usual.scale
+        effect = units * np.maximum(effect, effect_floor)
+        self._effect = np.where(np.isnan(usual.centre), np.nan, effect)
         # Bernstein's bound has a sixth of the skew. A quarter allows for the reference's own luck.
         self._sampling = z * np.maximum(np.sqrt(usual.variance), noise), z**2 * usual.skew / 4
         extremes = np.array([usual.highest - usual.centre, usual.centre - usual.lowest])
         self._wander = np.maximum(t * usual.deviation, HEADROOM * extremes)
-        self._gross = extremes + np.maximum(gross, effect_floor)
+        self._gross = extremes + units * np.maximum(gross, effect_floor)
         floor, steps = self._floor(usual.centre[Statistic.ROWS]), usual.steps
         moves = np.nan if steps is None else np.maximum(t * steps.deviation, steps.reach)
         self.usual = usual

@@ -8,13 +8,14 @@ from typing import NamedTuple
 from streamdrift.alerts.causes import causes_of, features_of
 from streamdrift.alerts.incidents import MAX_PATIENCE
 from streamdrift.config import Monitor
+from streamdrift.detectors.faults import FaultTests
 from streamdrift.engine.assessor import Assessed, Assessor
 from streamdrift.engine.fingerprint import config_fingerprint
 from streamdrift.engine.lookback import WindowStore
 from streamdrift.errors import ConfigError
 from streamdrift.records.controls import Accept
 from streamdrift.records.events import Alert, to_datetime
-from streamdrift.reference.rebasing import AcceptedWindows, rebase
+from streamdrift.reference.rebasing import AcceptedWindows, rebase, unresolved_features
 from streamdrift.windows.watermark import AFTER_ALL, BEFORE_ALL
 from streamdrift.wording import listing
 
@@ -153,15 +154,25 @@ def learn(
         choice.drifting,
     )
     baseline = rebase(monitor, assessor.fitted, assessor.reference.baseline, windows)
+    calibration = baseline.calibration_for(monitor.window)
+    blind = unresolved_features(assessor.fitted, baseline)
+    if blind and FaultTests.of(calibration, monitor.thresholds) is None:
+        raise ConfigError(
+            f"The new values of {listing(blind)} fall into so few of the reference's bins that "
+            "this monitor could not see them change again. Refit it: streamdrift fit --from."
+        )
+    history = assessor.accept.history if assessor.accept else BEFORE_ALL
+    oldest, scheduled = subjects[0].windows[0], not given[1]
     return Accept(
         *given,
         fingerprint=config_fingerprint(monitor, assessor.fitted),
         first=first,
         features=choice.features,
-        oldest=subjects[0].windows[0],
+        oldest=oldest,
         windows=sum(len(each.windows) for each in subjects),
         rows=sum(each.summary.rows for each in subjects),
         baseline=assessor.fitted.dump_baseline(baseline),
+        history=history if scheduled else max(history, oldest),
     )
 
 

@@ -11,6 +11,7 @@ from streamdrift.evaluation import Trend, WindowEvaluator
 from streamdrift.records.controls import Accept
 from streamdrift.records.measures import Assessment
 from streamdrift.reference import Reference
+from streamdrift.windows.watermark import BEFORE_ALL
 
 
 class Assessed(NamedTuple):
@@ -27,7 +28,9 @@ class Assessor:
         self._monitor = monitor
         self._evaluator = WindowEvaluator(self.reference, monitor)
         self.stack_size = self._evaluator.stack_size
-        self.lookback = Lookback(monitor, self.reference, self._evaluator)
+        self.lookback = Lookback(
+            monitor, self.reference, self._evaluator, accept.history if accept else BEFORE_ALL
+        )
 
     def assess(
         self, stack: Sequence[tuple[int, WindowAccumulator]], store: WindowStore

@@ -12,9 +12,11 @@ from streamdrift.config import Monitor
 from streamdrift.engine.accepting import learn, read_windows, steady
 from streamdrift.engine.assessor import Assessor
 from streamdrift.engine.lookback import WindowStore
-from streamdrift.records.controls import Accept, AnyControl, Undo
+from streamdrift.errors import ConfigError
+from streamdrift.records.controls import Accept, AnyControl, Undo, applying
 from streamdrift.records.ids import derive_id
 from streamdrift.reference import Reference
+from streamdrift.windows.watermark import AFTER_ALL
 
 Rolls = dict[int, Accept | None]
 """By their first window. None says that nothing could be learned at that time."""
@@ -37,6 +39,12 @@ def accept_at(accepts: Sequence[Accept], undos: Sequence[Undo], window: int) -> 
 
     standing = (each for each in accepts if each.first <= window and not undone(each))
     return max(standing, key=lambda each: (each.first, not each.scheduled, each.at), default=None)
+
+
+def accept_in_force(controls: Sequence[AnyControl], fingerprint: str) -> Accept | None:
+    """Return the latest accept that an operator gave, and has not undone."""
+    accepts = [it for it in applying(controls, fingerprint) if isinstance(it, Accept)]
+    return accept_at(accepts, [each for each in controls if isinstance(each, Undo)], AFTER_ALL)
 
 
 class Baselines:
@@ -102,4 +110,7 @@ class Baselines:
         indexes = list(takewhile(lambda each: each >= first - self.period, store.before(first)))
         choice = steady(self._monitor, read_windows(assessor, indexes[::-1], store))
         given = derive_id("roll", first), 0, "", ""
-        return choice and learn(self._monitor, assessor, choice, given, first)
+        try:
+            return choice and learn(self._monitor, assessor, choice, given, first)
+        except ConfigError:
+            return None  # The baseline stays where it can still see, so a further trend alerts.

@@ -88,7 +88,11 @@ _Stretch = tuple[tuple[int, int], ...]
 class Lookback:
     """All that it holds is a cache of what the store could tell again."""
 
-    def __init__(self, monitor: Monitor, reference: Reference, evaluator: WindowEvaluator) -> None:
+    def __init__(
+        self, monitor: Monitor, reference: Reference, evaluator: WindowEvaluator, oldest: int
+    ) -> None:
+        """No window before `oldest` is part of a history."""
+        self._oldest = oldest
         self._monitor, self._reference, self._evaluator = monitor, reference, evaluator
         self._reach = reach(monitor.window, reference.baseline.traffic)
         self._windows: dict[int, _Window] = {}
@@ -152,7 +156,7 @@ class Lookback:
         traces: list[Trace] = []
         habit = False
         for index in islice(store.before(first), _MAX_HISTORY_WINDOWS):
-            if first - index > self._reach:
+            if first - index > self._reach or index < self._oldest:
                 break
             if index >= first:
                 continue

@@ -85,7 +85,8 @@ class WindowEvaluator:
         for what could not be measured."""
         if self._faults is None or not summaries:
             return [np.empty((0, 0))] * len(summaries)
-        return list(measure_traces(self._context.encoder, SummaryStack.of(summaries).discounted()))
+        windows = SummaryStack.of(summaries).discounted()
+        return list(measure_traces(self._context.encoder, windows, self._faults.usual.exact))
 
     def assess_many(
         self,

@@ -34,6 +34,8 @@ class Accept(Control, tag="accept"):
     rows: int
     """These three describe the windows that it was learned from."""
     baseline: bytes
+    history: int
+    """No window is compared with those before this one, since the step to it was accepted."""
 
     @property
     def scheduled(self) -> bool:

@@ -395,6 +395,8 @@ class TraceBaseline(Record):
     skew: PerStatistic
     windows: int
     steps: Steps | None
+    scale: Annotated[Array | None, "f features"] = None
+    exact: Annotated[Array | None, "b features"] = None
 
 
 class Calibration(Record):

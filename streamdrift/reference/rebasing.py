@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +21,10 @@ from streamdrift.records.outputs import OutputKey
 from streamdrift.reference.null_rebasing import Change, rebase_null, scale_counts
 from streamdrift.reference.population import SAMPLES
 from streamdrift.reference.reference import Reference
+from streamdrift.reference.trace_rebasing import rebase_traces, unresolved
 from streamdrift.sketches import Summary
 from streamdrift.sketches.sample import RowSample, capacity
 from streamdrift.sketches.summary import Parts, add_parts
-
-# With this share of its values beyond the range, a feature's ranks say little about it.
-_BEYOND = 0.25
 
 
 class AcceptedWindows(NamedTuple):
@@ -44,15 +43,10 @@ def rebase(
     return _Rebaser(monitor, reference, current, windows).baseline()
 
 
-def beyond_range(reference: Reference) -> list[str]:
-    """Name the numbers of which many values lie outside the range that they were fitted on."""
-    schema, numbers = reference.encoder.schema, reference.encoder.binning.numbers
-    counts, sums = reference.baseline.sketch.counts, reference.baseline.totals["sums"]
-    counts = counts[schema.select("numeric"), : sums.shape[1]]
-    means, room = sums / np.maximum(counts, 1), 1e-6 * (numbers.high - numbers.low)
-    outside = (means < (numbers.low - room)[:, None]) | (means > (numbers.high + room)[:, None])
-    beyond = np.vecdot(counts, outside) > _BEYOND * counts.sum(axis=1)
-    return [name for name, far in zip(schema.by_kind["numeric"], beyond, strict=True) if far]
+def unresolved_features(reference: Reference, baseline: Baseline) -> list[str]:
+    """Name the numbers whose values in a baseline the reference's bins cannot tell apart."""
+    found = unresolved(reference.encoder, reference.baseline.sketch.counts, baseline.sketch.counts)
+    return list(compress(reference.encoder.schema.names, found))
 
 
 class _Rebaser:
@@ -139,6 +133,10 @@ class _Rebaser:
             tables=self._tables(old.tables),
             embeddings=tuple(self._embedding(slot, *both) for slot, both in embeddings),
         )
+        if fitted.traces and old.traces:
+            both, accepted = (fitted.traces, old.traces), self._change.accepted
+            traces = rebase_traces(self._encoder, self._fitted, both, self._windows, accepted)
+            calibration = replace(calibration, traces=traces)
         if not self._moves_outputs:
             return calibration
         return calibration.with_outputs(

@@ -9,16 +9,15 @@ from contextlib import closing, contextmanager
 from streamdrift.config import Monitor
 from streamdrift.engine import config_fingerprint
 from streamdrift.engine.accepting import Standing, choose, learn
-from streamdrift.engine.baselines import accept_at
+from streamdrift.engine.baselines import accept_in_force
 from streamdrift.engine.muting import mutes_in_force
 from streamdrift.errors import ConfigError, suggest
 from streamdrift.kafka.clients import Cluster
 from streamdrift.kafka.partial_store import TopicPartialStore
-from streamdrift.records.controls import Accept, AnyControl, Mute, Undo, applying
+from streamdrift.records.controls import AnyControl, Mute, Undo
 from streamdrift.records.events import to_datetime
 from streamdrift.reference import Reference
-from streamdrift.reference.rebasing import beyond_range
-from streamdrift.windows.watermark import AFTER_ALL
+from streamdrift.reference.rebasing import unresolved_features
 from streamdrift.wording import listing
 from streamdrift.worker.evaluate_task import look_ahead
 from streamdrift.worker.store import CheckpointStore
@@ -69,10 +68,10 @@ def accept(
         f"Accepted {new.rows:,} rows in {new.windows:,} window{'s' * (new.windows > 1)} as the new "
         f"normal of {_subject(monitor, features)}."
     )
-    if beyond := beyond_range(reference.with_baseline(new.baseline)):
+    if beyond := unresolved_features(reference, reference.with_baseline(new.baseline).baseline):
         said += (
-            f" Many values of {listing(beyond)} lie beyond the reference's range. They are still "
-            "watched, but their relations to other features are not until you refit."
+            f" The reference's bins no longer fit {listing(beyond)}. Level, spread and faults are "
+            "still watched, but shape and relations to other features only after a refit."
         )
     if others := sorted(choice.drifting.intersection(monitor.input.features)):
         said += (
@@ -94,11 +93,6 @@ def undo_accept(monitor: Monitor, reference: Reference, features: Sequence[str],
             raise ConfigError(f"The last accept is of {subject}, and must be undone first.")
         _write(store, [Undo(*_given(why), last.id, standing.first)])
     return f"Took back the accept of {subject} from {_moment(last.at)}."
-
-
-def accept_in_force(controls: Sequence[AnyControl], fingerprint: str) -> Accept | None:
-    accepts = [it for it in applying(controls, fingerprint) if isinstance(it, Accept)]
-    return accept_at(accepts, [each for each in controls if isinstance(each, Undo)], AFTER_ALL)
 
 
 @contextmanager
