@@ -12,7 +12,16 @@ if TYPE_CHECKING:
 INCIDENTS_OPEN = 3
 NOT_WATCHED = 4
 
-_HEADINGS = ("MONITOR", "HEALTH", "WORKERS", "LAG", "LATEST WINDOW", "INCIDENTS")
+_HEADINGS = (
+    "MONITOR",
+    "HEALTH",
+    "WORKERS",
+    "LAG",
+    "LATEST WINDOW",
+    "INCIDENTS",
+    "MUTES",
+    "BASELINE",
+)
 
 
 @click.command("status")
@@ -63,14 +72,16 @@ def _row(report: "StatusReport") -> tuple[str, ...]:
         "-" if report.lag is None else f"{report.lag:,}",
         "-" if latest is None else f"{span(latest.window)}: {latest.status.replace('_', ' ')}",
         str(len(report.incidents) or "-"),
+        str(len(report.mutes) or "-"),
+        "accepted" if report.baseline else "-",
     )
 
 
 def _details(report: "StatusReport") -> list[str]:
-    """Return what the table has no room for: the problems, then the open incidents."""
+    """Return what the table has no room for: problems, open incidents, mutes and an accept."""
     summaries = {alert.summary for alert in report.incidents}
     lines = [problem for problem in report.problems.values() if problem not in summaries]
     for alert in report.incidents:
         kind = alert.kind.replace("_", " ")
         lines.append(f"{alert.incident}  {kind} ({alert.severity}): {alert.summary}")
-    return lines
+    return [*lines, *map(str, report.mutes), *map(str, filter(None, [report.baseline]))]

@@ -9,12 +9,15 @@ from typing import Literal
 
 from streamdrift.config import Monitor
 from streamdrift.config.folders import MonitorFile, MonitorFiles
+from streamdrift.engine.baselines import accept_in_force
+from streamdrift.engine.muting import mutes_in_force
 from streamdrift.errors import ConfigError, StreamdriftError
 from streamdrift.kafka.clients import Cluster
 from streamdrift.kafka.groups import count_members
 from streamdrift.kafka.history import open_incidents, read_alerts
 from streamdrift.kafka.outages import count_partitions, extents, has_records_since
 from streamdrift.kafka.pool import ClusterPool
+from streamdrift.records.control_reports import AcceptReport, MuteReport
 from streamdrift.records.events import Alert
 from streamdrift.worker.failure_alarm import CANNOT_RUN
 from streamdrift.worker.status import STALLED_AFTER
@@ -42,7 +45,10 @@ class StatusReport:
     """Offsets of the input that lie past the checkpoints."""
     latest: LatestWindow | None = None
     incidents: list[Alert] = field(default_factory=list)
-    """The latest alert of each open incident."""
+    """The latest alert of each open incident, unless it has been muted from the start."""
+    mutes: list[MuteReport] = field(default_factory=list)
+    baseline: AcceptReport | None = None
+    """The accept in force. None stands for the reference's own baseline, or a rolling one."""
 
 
 def inspect(files: MonitorFiles) -> list[StatusReport]:
@@ -93,8 +99,12 @@ def _ask_kafka(report: StatusReport, monitor: Monitor, cluster: Cluster) -> None
 def _read_state(report: StatusReport, store: CheckpointStore) -> None:
     """Add what the checkpoints topic holds. It outlasts the workers."""
     report.latest = store.outlook.latest
+    controls = store.controls.all()
+    report.mutes = [MuteReport.of(it) for it in mutes_in_force(controls, time.time_ns() // 1_000)]
     if (epoch := store.epoch) is None:
         return
+    if accept := accept_in_force(controls, epoch.fingerprint):
+        report.baseline = AcceptReport.of(accept)
     with suppress(StreamdriftError):  # The input may be gone, or closed to whoever asks.
         partitions = range(count_partitions(store.cluster, epoch.topic))
         report.lag = 0

@@ -23,8 +23,8 @@ NODES = [node for path in SOURCES for node in ast.walk(ast.parse(path.read_text(
 CALLS = [node for node in NODES if isinstance(node, ast.Call)]
 
 # These belong to a running worker, and tests/worker has them.
-WORKER_COMMANDS = {"run", "skip-gap", "status"}
-WORKER_API = {"App", "StatusReport", "status"}
+WORKER_COMMANDS = {"run", "skip-gap", "status", "accept", "mute", "unmute"}
+WORKER_API = {"App", "StatusReport", "status", "accept", "undo_accept", "mute", "unmute"}
 WORKER_KEYS = {
     "topics",
     "input.start",

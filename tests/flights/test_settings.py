@@ -134,6 +134,13 @@ def test_a_collapse_in_rows_alerts_unless_switched_off(load, may, wanted, states
     assert [each.state for each in backtest.alerts if each.kind == "volume"] == states
 
 
+def test_a_rolling_baseline_changes_with_each_period_and_keeps_the_new_routes_open(load, summer):
+    backtest = load({"baseline.every": "14d"}).backtest(summer)
+    assert len({each.baseline for each in backtest.results}) >= 5
+    routes = [each for each in backtest.alerts if "dest" in each.features]
+    assert routes[-1].state == "firing"
+
+
 def test_slow_drift_can_be_switched_off(load, flights):
     later = between(flights, "2013-05-01")
     # An open drift incident would hold slow drift back.

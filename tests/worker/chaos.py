@@ -11,6 +11,7 @@ import tempfile
 import threading
 import time
 from collections import Counter
+from contextlib import suppress
 from operator import itemgetter
 from pathlib import Path
 
@@ -18,6 +19,8 @@ import numpy as np
 from confluent_kafka import Producer
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
+import streamdrift
+from streamdrift import StreamdriftError
 from tests.broker import Broker
 from tests.waiting import eventually
 from tests.worker.fleet import Fleet, assert_same, events, firing
@@ -27,6 +30,8 @@ FAULTS = ("kill", "freeze", "compact", "leave", "broker_restart", "kill", "freez
 
 # Longer than the test broker's session timeout.
 _FROZEN_FOR = 9
+# An operator gives these in turn, one after every second fault.
+_CONTROLS = ("accept", "mute", "undo_accept", "unmute")
 # Event time runs 30 times as fast as the clock, and a window has 1,500 rows.
 _TICK, _TICK_SECONDS, _TICK_ROWS = 0.2, 6, 150
 # So small that partials and checkpoints span messages.
@@ -87,7 +92,7 @@ class Traffic(threading.Thread):
 
 class Chaos:
     def __init__(self, fleet, broker, seed):
-        self.done = Counter()
+        self.done, self.given = Counter(), Counter()
         self._fleet = fleet
         self._broker = broker
         self._random = random.Random(seed)
@@ -102,6 +107,17 @@ class Chaos:
             self._wait(0.2)
         getattr(self, f"_{fault}")()
         self.done[fault] += 1
+
+    def operate(self):
+        file, control = self._fleet.file, _CONTROLS[self.given.total() % len(_CONTROLS)]
+        options = {"accept": {"start": "2023-01-01"}, "mute": {"duration": "1h"}}.get(control, {})
+
+        def give():
+            with suppress(StreamdriftError):  # The broker is starting, or no window has ended yet.
+                return getattr(streamdrift, control)(file, **options)
+
+        eventually(give, 120)
+        self.given[control] += 1
 
     def calm_down(self):
         while self._frozen:
@@ -195,8 +211,10 @@ def run(folder, faults, seed, protocol="classic"):
         plan = [
             f for _ in range(faults // len(FAULTS) + 1) for f in order.sample(FAULTS, len(FAULTS))
         ]
-        for fault in plan[:faults]:
+        for at, fault in enumerate(plan[:faults]):
             chaos.strike(fault)
+            if at % 2:
+                chaos.operate()
         chaos.calm_down()
         traffic.finish()
 
@@ -221,7 +239,8 @@ def run(folder, faults, seed, protocol="classic"):
         extra = check_alerts(fleet.alerts(), alerts, provisional)
         assert alerts and not accounting.late and accounting.rejected and accounting.skipped
     return (
-        f"{chaos.done.total()} faults {dict(chaos.done)}: {len(results)} windows equal the "
+        f"{chaos.done.total()} faults {dict(chaos.done)} and {chaos.given.total()} accepts, mutes "
+        f"and undos: {len(results)} windows equal the "
         f"replay's, {accounting}, all {len(alerts)} alerts, and {extra} from provisional results."
     )
 
