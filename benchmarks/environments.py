@@ -21,6 +21,8 @@ REQUIREMENTS = {
     "whylogs": ["whylogs==1.6.4", "numpy<2", "pandas<2.3", "pyarrow<21"],
     "evidently": ["evidently==0.7.23", "pandas<2.3", "pyarrow"],
     "servers": ["mlserver==1.7.0", "mlserver-sklearn==1.7.1", "mlflow==3.19.0"],
+    # No peer: this one embeds the texts that the peers are compared on.
+    "minilm": ["onnxruntime==1.32.0", "tokenizers==0.22.2", "huggingface_hub==1.33.0"],
     "bytewax": [
         "bytewax[kafka]==0.21.1",
         "confluent-kafka==2.16.2",

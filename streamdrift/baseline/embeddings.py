@@ -73,8 +73,9 @@ class EmbeddingBaseline:
 
     def _deviation(self, rows: Floats) -> Floats:
         """Return the deviation that sampling gives D."""
-        deviation: Floats = np.sqrt(2 * np.square(self.eigenvalues).sum(axis=1))
-        return deviation * (1 / rows.clip(1) + 1 / self.rows)
+        scale = np.sqrt(2 * np.square(self.eigenvalues).sum(axis=1))
+        deviation: Floats = scale * (1 / rows.clip(1) + 1 / self.rows)
+        return deviation
 
     def _sampling_limits(self, rows: Floats, rate: float) -> Floats:
         squares, cubes = ((self.eigenvalues**power).sum(axis=1) for power in (2, 3))

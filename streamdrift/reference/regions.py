@@ -141,7 +141,7 @@ def _cluster(points: Singles, centres: Singles, rounds: int) -> NDArray[np.int16
     small = np.flatnonzero(sizes < _MIN_MEMBERS)
     nearest = np.argpartition(centres[small] @ points.T, -_MIN_MEMBERS)[:, -_MIN_MEMBERS:]
     sums[small] = points[nearest].sum(axis=1)
-    return np.rint(normalize(sums) * POINT_GRID).astype(np.int16)
+    return np.asarray(np.rint(normalize(sums) * POINT_GRID), np.int16)
 
 
 def _in_order(centres: NDArray[np.int16]) -> NDArray[np.int16]:
