@@ -20,8 +20,8 @@ class LateLabels(Section):
     rows: str | None = None
     where: dict[str, Any] = Field(default_factory=dict)
     within: Duration = Field(30 * DAY, gt=0)
-    # With the worker's other needs, this default keeps it under 512 MB.
-    memory_mb: int = Field(290, ge=1, le=10**6)
+    # This holds 5 million labelled predictions of a regression, with room for corrections.
+    memory_mb: int = Field(320, ge=1, le=10**6)
 
     @property
     def hold(self) -> int:

@@ -34,6 +34,9 @@ from streamdrift.reference import Reference
 # Windows are reported once the topics have been quiet for a moment, and under steady traffic at
 # this interval. Each report revises every window that got a label since the last.
 _QUIET, _REPORT_EVERY = SECOND, MINUTE
+# A row costs about 0.3 µs to look up and count. So many microseconds of rest for each keep reports
+# to a tenth of a core, even when every burst of labels touches all windows.
+_REST_A_ROW = 3
 # A restore has a fixed cost for each step. Steps lie apart by this share of the log's age, within
 # bounds, which makes some 40,000 for two months.
 _STEP_SHARE, _MIN_STEP, _MAX_STEP = 1 / 5_000, 2 * SECOND, 5 * MINUTE
@@ -146,7 +149,9 @@ class JoinStream:
         self._reported_at = self._reported_at or now
         # New labels need not wait for a pause in the predictions.
         latest = self._labels_at if self._labels_at > self._reported_at else self._predictions_at
-        return (caught_up and now - latest >= _QUIET) or now - self._reported_at >= _REPORT_EVERY
+        rested = now - self._reported_at
+        quiet = caught_up and now - latest >= _QUIET and rested >= self.tracker.work * _REST_A_ROW
+        return quiet or rested >= _REPORT_EVERY
 
     def _apply(self, rows: StepRows, now: int, *, inherited: bool = False) -> None:
         join = self.tracker.join

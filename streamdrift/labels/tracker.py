@@ -30,6 +30,8 @@ MIN_LABELLED = 100
 _POOL_LEVELS = 12
 # A smaller sample has fewer labels. Each halving adds this to a revision, so that it still rises.
 _REVISIONS_A_HALVING = 10**12
+# Measuring a window, and counting its verdict, each take about as long as so many rows.
+_ROWS_A_WINDOW, _ROWS_A_VERDICT = 1_000, 10
 
 Pool = tuple[int, ...]
 
@@ -74,6 +76,8 @@ class PerformanceTracker:
         )
         self.matches = 0
         """How often a window has gained labelled rows."""
+        self.work = 0
+        """What the last report cost, in rows looked up."""
         self._monitor = monitor
         self._reference = reference
         self._fingerprint = fingerprint
@@ -99,7 +103,9 @@ class PerformanceTracker:
 
     def report(self) -> Iterator[PerformanceResult]:
         """Yield, in order, each labelled window that has changed."""
+        self.work = len(self._reported) * _ROWS_A_VERDICT
         for joined in self.join.changes():
+            self.work += len(joined.records) + _ROWS_A_WINDOW
             number, before = joined.number, self._reported.get(joined.number)
             revision = joined.rows + joined.matches + joined.halvings * _REVISIONS_A_HALVING
             if (not joined.matches and not before) or (before and before.revision == revision):
