@@ -8,7 +8,9 @@ from streamdrift.errors import ConfigError, StreamdriftError
 
 _ACLS = "docs/security.md lists the ACLs that each command needs."
 _CREDENTIALS = "Check security.protocol, sasl.mechanism and the credentials under `kafka:`."
-_NOISE = re.compile(r"^\S+/bootstrap: |[.?: ]*( \(after \d+ms in state .*)?$")
+_NOISE = re.compile(
+    r"^\S+/bootstrap: |^Unable to produce message: |[.?: ]*( \(after \d+ms in state .*)?$"
+)
 
 # What is wrong with the set-up, by the name of the error. Trying again cures none of these.
 _FIXES = {

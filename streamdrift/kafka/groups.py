@@ -47,7 +47,7 @@ class GroupMember(TopicReader):
             cluster, topic, defaults, past_retention=past_retention, patient=patient, group=group
         )
         self._listener = listener
-        self._joined = False
+        self._joined = self._leaving = False
         self._moved: set[int] = set()
         self.consumer.subscribe(
             [topic],
@@ -55,6 +55,11 @@ class GroupMember(TopicReader):
             on_revoke=lambda _, given: self._on_leave(given, lost=False),
             on_lost=lambda _, given: self._on_leave(given, lost=True),
         )
+
+    def close(self) -> None:
+        """Leave the group. The listener hears nothing more, not even of a rebalance under way."""
+        self._leaving = True
+        super().close()
 
     @property
     def problem(self) -> str | None:
@@ -108,6 +113,8 @@ class GroupMember(TopicReader):
         return place.offset
 
     def _on_assign(self, consumer: Consumer, given: list[TopicPartition]) -> None:
+        if self._leaving:
+            return
         numbers = [each.partition for each in given]
         starts = self._listener.on_assign(numbers)
         consumer.incremental_assign(self.places(dict.fromkeys(numbers, OFFSET_END) | starts))
@@ -119,7 +126,8 @@ class GroupMember(TopicReader):
         numbers = [each.partition for each in given]
         self._moved.update(numbers)
         self._joined &= not lost
-        self._listener.on_revoke(numbers, lost=lost)
+        if not self._leaving:
+            self._listener.on_revoke(numbers, lost=lost)
 
 
 def count_members(cluster: Cluster, group: str) -> int:

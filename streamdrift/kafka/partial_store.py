@@ -12,7 +12,7 @@ from streamdrift.kafka.clients import Cluster
 from streamdrift.kafka.partition_reader import PartitionReader
 from streamdrift.kafka.shared_consumer import SharedConsumer
 
-_CAPACITY, _MIN_CAPACITY = 48 << 20, 1 << 20
+_CAPACITY, _MIN_CAPACITY = 48 << 20, 1 << 19
 _OVERHEAD = 700  # Of the objects around an entry's bytes.
 _READ_AHEAD = 1_000
 

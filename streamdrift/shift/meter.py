@@ -12,7 +12,7 @@ single feature, and in a drifting window by a domain classifier as well.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -54,7 +54,7 @@ class ShiftMeter:
         target_sums: Floats | None = None,
         target: float | None = None,
     ) -> None:
-        self._reference, self._target = (schema, counts, normal, sample), target
+        self.reference, self._target = (schema, counts, normal, sample), target
         targets = np.zeros(counts.shape)
         if target_sums is not None and target:
             # Rows without a score are missing from the sums, so scale them to the known mean.
@@ -84,7 +84,7 @@ class ShiftMeter:
         if sample is not None and len(counts) > 1 and self._can_classify(sample):
             by_excess = np.argsort(-marginal.excess, kind="stable").tolist()
             ranked = np.array(list(dict.fromkeys([*suspects, *by_excess])))
-            bounds.append(self._classifier.best(sample, ranked, len(set(suspects))))
+            bounds.append(_classifier_of(self).best(sample, ranked, len(set(suspects))))
 
         best = max(bounds, key=lambda bound: bound.magnitude)
         magnitude = min(best.magnitude, 1.0)
@@ -97,11 +97,14 @@ class ShiftMeter:
 
     def _can_classify(self, sample: Rows) -> bool:
         rows = sample.bins.shape[1] if sample.weights is None else int(sample.weights.sum())
-        return min(rows, self._reference[-1].bins.shape[1]) >= MIN_CLASSIFIER_ROWS
+        return min(rows, self.reference[-1].bins.shape[1]) >= MIN_CLASSIFIER_ROWS
 
-    @cached_property
-    def _classifier(self) -> DomainClassifier:
-        return DomainClassifier(*self._reference)
+
+# A classifier takes some 2 MB for 20 features, and milliseconds to make. A worker with many
+# monitors keeps only those of the few that drifted last.
+@lru_cache(maxsize=4)
+def _classifier_of(meter: ShiftMeter) -> DomainClassifier:
+    return DomainClassifier(*meter.reference)
 
 
 class _TotalVariation:

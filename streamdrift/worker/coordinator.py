@@ -5,7 +5,7 @@ They run one at a time, on the monitor's own thread.
 """
 
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
 from streamdrift.decoding import Decoder
 from streamdrift.engine import config_fingerprint
@@ -118,10 +118,10 @@ class MonitorCoordinator:
 
     def close(self) -> None:
         """Leave the groups, so that other workers take over at once."""
-        self.drop_summarize_task()
-        self.drop_evaluate_task()
-        self._election.close()
-        self._store.close()
+        # The process may live on, so a failure must not leave a member behind that holds its role.
+        with closing(self._store), closing(self._election), ExitStack() as rest:
+            rest.callback(self.drop_evaluate_task)
+            self.drop_summarize_task()
 
     def _maintain(self) -> None:
         store = self._store

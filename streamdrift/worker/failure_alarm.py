@@ -34,7 +34,7 @@ class FailureAlarm:
         end = extents(cluster, ensure_topic(monitor, "alerts", cluster), [0])[0].stop
         with suppress(StreamdriftError):
             self._published = read_alerts(cluster, monitor)
-        factory = AlertFactory(monitor.name, reference, CANNOT_RUN)
+        factory = AlertFactory(monitor.name, reference, f"{CANNOT_RUN}/{monitor.name}")
         notice = AlertContent(
             f"The monitor cannot run. {reason}", Window(None, None, 0), "critical"
         )
