@@ -207,7 +207,7 @@ class Lookback:
 
     def _trace(self, stretches: dict[_Stretch, _Pooled]) -> None:
         judged = {
-            stretch: each.summary.discounted()
+            stretch: each.summary
             for stretch, each in stretches.items()
             if each.summary.effective_rows >= MIN_ROWS
         }

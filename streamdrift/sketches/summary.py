@@ -42,6 +42,8 @@ class Summary:
     outputs: Mapping[SegmentKey, Parts] = field(default_factory=dict)
     """Each segment's parts of the model's outputs."""
     examples: tuple[Example, ...] = ()
+    is_discounted: bool = False
+    """Its sums are of the effective rows already. Such a summary is not stored."""
 
     @property
     def rows(self) -> int:
@@ -61,6 +63,7 @@ class Summary:
             return self
         return replace(
             self,
+            is_discounted=True,
             whole=self.whole.scaled(weight),
             segments={at: sketch.scaled(weight) for at, sketch in self.segments.items()},
             parts=_scaled(self.parts, weight),
@@ -70,7 +73,7 @@ class Summary:
     @property
     def _row_weight(self) -> float:
         """It has few binary digits, so that counts stay exact when they are multiplied by it."""
-        return round(2**16 / self.sample.design_effect) / 2**16
+        return 1 if self.is_discounted else round(2**16 / self.sample.design_effect) / 2**16
 
     def __add__(self, other: Self) -> Self:
         return self.total([self, other])
