@@ -72,15 +72,17 @@ def judge(reference, analysis, rows, classified):
     return shares
 
 
-class ByWindow(nml.Chunker):
-    def _split(self, data):
-        return [nml.Chunk(str(at), rows) for at, rows in data.groupby("window")]
+def read_as_days(path):
+    """Make each numbered window a day, by which NannyML can cut chunks of unequal sizes."""
+    frame = pd.read_parquet(path)
+    return frame.assign(window=pd.to_datetime(frame["window"], unit="D"))
 
 
 def follow(reference, analysis, classifier):
     """Give, for every method and window, each test's value and alert."""
-    reference, analysis = map(pd.read_parquet, (reference, analysis))
-    features, cut = list(reference.columns.drop("window")), {"chunker": ByWindow()}
+    reference, analysis = map(read_as_days, (reference, analysis))
+    features = list(reference.columns.drop("window"))
+    cut = {"timestamp_column_name": "window", "chunk_period": "D"}
     if classifier:
         trees = nml.DomainClassifierCalculator(features, hyperparameters=QUIET_LIGHTGBM, **cut)
         methods = {"NannyML, domain classifier": trees}

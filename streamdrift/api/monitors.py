@@ -193,7 +193,8 @@ def load(monitor_file: str | Path) -> FittedMonitor:
     monitor = load_monitor(monitor_file)
     reference = Reference.load(monitor.reference_path)
     reference.check(monitor)
-    return FittedMonitor(monitor, reference, reference.notes, [Path(monitor_file)])
+    notes = [*reference.notes, *filter(None, [reference.advice(monitor)])]
+    return FittedMonitor(monitor, reference, notes, [Path(monitor_file)])
 
 
 def _names(names: Iterable[str] | None) -> list[str] | None:

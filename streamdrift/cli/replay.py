@@ -129,6 +129,8 @@ def command(
     say_reasons(run.replay.reasons)
     if run.replay.labels is not None:
         say_reasons(run.replay.labels.counts.reasons.counts)
+    if advice := reference.advice(monitor):
+        say(advice)
     for path in written:
         say(f"Wrote {path}.")
     if fail_on_drift and summary.drifted:

@@ -59,6 +59,23 @@ class Reference:
         """Refuse a monitor that this reference was not fitted for."""
         self.settings.check(monitor)
 
+    def advice(self, monitor: Monitor) -> str | None:
+        """Say which tests a refit would bring this monitor, if any."""
+        if monitor.thresholds.rule != "calibrated":
+            return None
+        if self.encoder.probes is None:
+            return (
+                "This reference is from release 0.1.0, and keeps that release's tests. Fit it "
+                "again to get the newer ones, such as those for pipeline faults and sudden changes."
+            )
+        fitted, own = self.baseline.calibration, self.baseline.calibration_for(monitor.window)
+        if fitted.traces is not None and own is not fitted:
+            return (
+                "This reference was fitted on windows of another size. Fit it again to test these "
+                "for sudden changes."
+            )
+        return None
+
     def with_conventions(self, conventions: Conventions) -> Self:
         """Keep what reading its files settled. If that was nothing, the hash stays the same."""
         return (

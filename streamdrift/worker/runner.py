@@ -84,6 +84,8 @@ class Runner(Service):
         # This refuses now what would otherwise fail only on the worker that evaluates.
         ResultBuilder(monitor, reference)
         self.status = MonitorStatus(monitor, reference, blind=self.status.blind, failure=failure)
+        if advice := reference.advice(monitor):
+            self._log.info(advice)
         self._decoder = Decoder(monitor.input)
         self._cluster = self._pool.connect(monitor)
         check_partitions(monitor.window, topic, len(self._cluster.partitions(topic)))

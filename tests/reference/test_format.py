@@ -62,6 +62,16 @@ def test_the_releases_file_opens_with_its_hash_and_judges(tmp_path):
     assert calm.status == "ok" and "against its usual for the time" in shifted.findings[0].message
 
 
+def test_the_releases_file_keeps_its_tests_and_says_that_a_refit_brings_more(tmp_path):
+    reference, monitor = load(body_of(RELEASED), tmp_path), to_monitor(events(0, 1), "1h", **BLOCKS)
+    assert reference.baseline.calibration.budgets == (0.5, 0.5)
+    summaries = [reference.summarize(to_batch(events(72 + at, 1, 9 * (at > 5)))) for at in range(7)]
+    evaluator = WindowEvaluator(reference, monitor)
+    ((last, _),) = evaluator.assess_many(summaries[6:], [None], [evaluator.trace(summaries[:6])])
+    assert last.status == "drift" and "step" not in {each.kind for each in last.findings}
+    assert "Fit it again" in reference.advice(monitor)
+
+
 def test_the_schema_loses_nothing_of_the_releases_file():
     file, arrays = codec.decode(format.File, body_of(RELEASED))
     header, written = unpack(codec.encode(codec.build(file, arrays, {})))
