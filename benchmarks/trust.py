@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 import streamdrift
-from benchmarks import trust_faults, trust_measures, trust_tasks
+from benchmarks import trust_embeddings, trust_faults, trust_measures, trust_tasks
 from benchmarks.datasets import HELD_OUT, Dataset, datasaurus, read
 from benchmarks.scenarios import (
     SCENARIOS,
@@ -202,6 +202,7 @@ PARTS = {
     "fault-peers": lambda rng, peer: DATASETS and trust_faults.peers(peer, DATASETS),
     "measures": lambda rng, peer: trust_measures.main(),
     "tasks": lambda rng, peer: trust_tasks.main(),
+    "embeddings": lambda rng, peer: trust_embeddings.main(rng),
 }
 
 if __name__ == "__main__":
