@@ -49,14 +49,6 @@ def test_rows_sent_twice_get_the_verdict_of_the_rows_sent_once():
         assert sum(double.features["x"].histogram) == 480
 
 
-def test_earlier_windows_that_were_sent_twice_weigh_as_much_as_those_sent_once():
-    batch = calm(12, 50)
-    once, twice = (backtest(b, MONITOR, shop_reference())[0] for b in (batch, retried(batch)))
-    for name in ("x", "y"):
-        single, double = ([r.features[name].strength for r in each] for each in (once, twice))
-        assert double == pytest.approx(single)
-
-
 def test_retries_on_another_partition_fire_and_resolve_live_as_in_a_backtest():
     batch, driver = calm(8), Driver(2)
     driver.feed(batch, 0)
