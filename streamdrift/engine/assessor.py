@@ -26,7 +26,7 @@ class Assessor:
         self.accept, self.fitted = accept, reference
         self.reference = reference.with_baseline(accept.baseline) if accept else reference
         self._monitor = monitor
-        self._evaluator = WindowEvaluator(self.reference, monitor)
+        self._evaluator = WindowEvaluator(reference, monitor, self.reference.baseline)
         self.stack_size = self._evaluator.stack_size
         self.lookback = Lookback(
             monitor, self.reference, self._evaluator, accept.history if accept else BEFORE_ALL
@@ -47,9 +47,8 @@ class Assessor:
         """An evaluator of shorter windows, whose limits allow for how a window's parts differ."""
         window = self._monitor.window
         shortest = window.model_copy(update={"every" if window.every else "rows": 1})
-        return WindowEvaluator(
-            self.reference, self._monitor.model_copy(update={"window": shortest})
-        )
+        monitor = self._monitor.model_copy(update={"window": shortest})
+        return WindowEvaluator(self.fitted, monitor, self.reference.baseline)
 
     def _assess(
         self, evaluator: WindowEvaluator, subjects: list[Subject]

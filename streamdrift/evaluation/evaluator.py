@@ -15,6 +15,7 @@ from streamdrift.config import Monitor
 from streamdrift.detectors.faults import FaultTests
 from streamdrift.detectors.suite import build_suites
 from streamdrift.evaluation.decide import Decisions, decide
+from streamdrift.evaluation.distributions import Distributions
 from streamdrift.evaluation.effects import Effects
 from streamdrift.evaluation.explain import Explainer, Explanation
 from streamdrift.evaluation.limits import Limits
@@ -70,6 +71,7 @@ class WindowEvaluator:
         self._explainer = Explainer(self._whole, self._segments, self._faults)
         self._effects = Effects(self._context, self._usual.target)
         self._model = ModelEvaluator(self._context)
+        self._distributions = Distributions(encoder, reference.baseline)
         width = len(encoder.schema) * BINS + sum(d.tests for d in self._whole.detectors.values())
         held = width * (1 + len(self._segments))
         fitting = min(_MAX_STACK, _MAX_STACK_VALUES // width, _MAX_SUMMARY_VALUES // held)
@@ -150,6 +152,7 @@ class WindowEvaluator:
                 assessment = replace(assessment, severity=severity)
                 findings = grade_findings(assessment, task, self._usual, magnitude)
                 assessment = replace(assessment, findings=findings)
+                assessment = self._distributions.add_to_segments(assessment, summary)
             found.append(assessment)
         return list(zip(found, self._trends(metrics, statistics, decisions), strict=True))
 
@@ -173,7 +176,7 @@ class WindowEvaluator:
             status="insufficient_data" if strength is None else "drift" if strength > 1 else "ok",
             strength=strength,
             reconstruction_error=told.error,
-            features=self._features(metrics, at, told, parts, decisions),
+            features=self._features(metrics, at, summary, told, parts, decisions),
             score=outcome.score,
             prediction=outcome.prediction,
             label=outcome.label,
@@ -196,13 +199,16 @@ class WindowEvaluator:
         self,
         metrics: WindowMetrics,
         window: int,
+        summary: Summary,
         told: Explanation,
         parts: Floats | None,
         decisions: Decisions | None,
     ) -> dict[str, Feature]:
-        values, counts = nullable(metrics.features[window]), metrics.histograms[window].tolist()
+        values, counts = nullable(metrics.features[window]), summary.whole.counts
+        histograms = self._distributions.histograms(counts)
+        beyond = self._distributions.beyond(counts, summary.parts["sums"])
         shares = [None] * len(values) if told.error_shares is None else told.error_shares.tolist()
-        suspects, sizes = set(told.suspects), self._context.histograms.sizes
+        suspects = set(told.suspects)
         strengths = decisions.by_feature[window].tolist() if decisions else [None] * len(values)
         effects = [None] * len(values) if parts is None else parts.tolist()
         return {
@@ -211,9 +217,10 @@ class WindowEvaluator:
                     *values[at],
                     at in suspects,
                     shares[at],
-                    counts[at][: sizes[at]],
+                    histograms[at],
                     strengths[at],
                     effects[at],
+                    beyond.get(at),
                 ]
             )
             for at, name in enumerate(self._context.encoder.schema.names)

@@ -128,10 +128,11 @@ class Explainer:
                 told.segments[name] = Segment(sketch.rows, "insufficient_data", is_new)
                 continue
             judged, at = judged + 1, windows.index(window)
+            strength = float(results.strength[at])
             told.segments[name] = Segment(
-                sketch.rows, "drift" if results.strength[at] > 1 else "ok", is_new
+                sketch.rows, "drift" if strength > 1 else "ok", is_new, strength=strength
             )
-            if results.strength[at] > 1:
+            if strength > 1:
                 evidence = suite.evidence(results, at, summary.discounted(), segment)
                 own = _candidates(suite, evidence, _MAX_IN_A_SEGMENT, effects)
                 found += [each._replace(segment=name) for each in own[:_MAX_IN_A_SEGMENT]]

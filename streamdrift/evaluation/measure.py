@@ -3,13 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import numpy as np
-
 from streamdrift.baseline.ztest import MIN_ROWS
 from streamdrift.detectors.outputs import OutputCounter
 from streamdrift.detectors.suite import DetectorSuite, SuiteMeasurement
 from streamdrift.metrics import FEATURE_METRICS
-from streamdrift.records.batch import Floats, Ints
+from streamdrift.records.batch import Floats
 from streamdrift.records.outputs import Role
 from streamdrift.shift.meter import MarginalShift, ShiftMeter
 from streamdrift.sketches import SummaryStack
@@ -22,7 +20,6 @@ class WindowMetrics(NamedTuple):
 
     features: Floats
     """Of shape (windows, features, `FEATURE_METRICS`)."""
-    histograms: Ints
     blind_spots: list[dict[Role, str]]
     outcomes: list[Outcome]
     shifts: list[MarginalShift]
@@ -47,7 +44,6 @@ class Measurer:
         context, blind = self._whole.context, self._outputs.count(windows).blind_spots
         return WindowMetrics(
             context.histograms.measure(FEATURE_METRICS, windows.counts, windows.parts),
-            context.histograms.merge(windows.counts).astype(np.int64),
             blind,
             context.encoder.task.measure(context.monitor.input, windows.parts, blind),
             self._meter.compare(windows.counts),

@@ -110,6 +110,7 @@ class ModelEvaluator:
         segment = replace(
             segment,
             status="drift" if found else segment.status,
+            strength=max(strength, segment.strength or 0) or None,
             score=outcome.score,
             prediction=outcome.prediction,
             label=outcome.label,

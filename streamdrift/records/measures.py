@@ -61,6 +61,24 @@ class ReconstructionError:
 
 
 @dataclass(frozen=True)
+class Beyond:
+    """A number's rows outside the reference's range. Its histogram's outer bins include them."""
+
+    below: int
+    above: int
+    mean_below: float | None = None
+    mean_above: float | None = None
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """One feature in one segment."""
+
+    histogram: list[int]
+    beyond: Beyond | None = None
+
+
+@dataclass(frozen=True)
 @_with_fields(FEATURE_METRICS)
 class Feature(_HasMetrics):
     """One feature against the reference. Measures of the other kind of feature are None."""
@@ -74,6 +92,7 @@ class Feature(_HasMetrics):
     """The strongest test of this feature's own values, as a multiple of its threshold."""
     directional_effect: float | None = None
     """This feature's part of the shift's directional effect."""
+    beyond: Beyond | None = None
 
     @classmethod
     def of(cls, values: Iterable[Any]) -> Self:
@@ -190,6 +209,10 @@ class Segment:
     directional_effect: float | None = None
     """Its mean expected target, less that of its own rows in the reference."""
     performance: Performance = Performance()
+    strength: float | None = None
+    """Its strongest test as a multiple of the threshold."""
+    features: dict[str, Distribution] = field(default_factory=dict)
+    """If it drifts, the features that its findings name and those that moved most."""
 
 
 @dataclass(frozen=True, kw_only=True)

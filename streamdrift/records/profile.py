@@ -1,6 +1,6 @@
 """The reference as people see it: what figures draw beside a window's results."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from streamdrift.records.events import Window
 from streamdrift.records.measures import Metrics, ReconstructionError
@@ -27,6 +27,7 @@ class Profile:
     """The mean expected target in each bin, where that is known."""
     mean: float | None = None
     deviation: float | None = None
+    missing_rate: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -40,3 +41,5 @@ class ReferenceProfile:
     performance: Metrics | None = None
     """As estimated on the reference, where that can be done."""
     target: Target = Target()
+    segments: dict[str, list[list[float]]] = field(default_factory=dict)
+    """Each feature's `shares` in each segment that is judged against rows of its own."""

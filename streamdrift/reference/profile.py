@@ -29,12 +29,31 @@ def profile(encoder: Encoder, baseline: Baseline) -> ReferenceProfile:
             mean, deviation = statistics[schema.slot(at)]
         else:
             labels, edges, mean, deviation = histograms.categories(at), None, None, None
-        features[name] = Profile(labels, edges, shares[at, :size].tolist(), by_bin, mean, deviation)
+        missing = 1 - float(sketch.present[at] / sketch.rows)
+        features[name] = Profile(
+            labels, edges, shares[at, :size].tolist(), by_bin, mean, deviation, missing
+        )
     usual = encoder.task.measure_reference(baseline.totals)
     score = _score(baseline.totals["score_counts"], targets.by_score) if targets else None
     history = _windows(baseline.history)
     estimated = usual.performance.estimated
-    return ReferenceProfile(features, score, usual.target, history, estimated, encoder.task.target)
+    segments = _segments(encoder, baseline, histograms)
+    return ReferenceProfile(
+        features, score, usual.target, history, estimated, encoder.task.target, segments
+    )
+
+
+def _segments(
+    encoder: Encoder, baseline: Baseline, histograms: Histograms
+) -> dict[str, list[list[float]]]:
+    found = {}
+    for key, null in enumerate(baseline.calibration.segments):
+        if null is not None and encoder.segmentation is not None:
+            shares = histograms.merge(null.sketch.counts) / null.sketch.present[:, None].clip(1)
+            found[encoder.segmentation.name(key)] = [
+                shares[at, :size].tolist() for at, size in enumerate(histograms.sizes)
+            ]
+    return found
 
 
 def _score(counts: Ints, target_sums: Floats) -> Profile | None:
