@@ -95,7 +95,9 @@ class Explainer:
         # The reconstruction error says least about the cause, so it comes last.
         shown = faults + candidates[: MAX_FINDINGS - len(errors)] + errors
         findings = [self._finding(each, gaps, summary) for each in shown]
-        told.findings = (outputs + findings)[: len(faults) + MAX_FINDINGS]
+        # A fault in a feature may be what has the model's output stuck, and so comes before it.
+        findings[len(faults) : len(faults)] = outputs
+        told.findings = findings[: len(faults) + MAX_FINDINGS]
         return told
 
     def _output_findings(self, evidence: Evidence) -> list[Finding]:

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import streamdrift
+from streamdrift import Fault
 from tests.flights.sample import (
     JUNE,
     SETTINGS,
@@ -134,11 +135,12 @@ def test_a_collapse_in_rows_alerts_unless_switched_off(load, may, wanted, states
     assert [each.state for each in backtest.alerts if each.kind == "volume"] == states
 
 
-def test_a_rolling_baseline_changes_with_each_period_and_keeps_the_new_routes_open(load, summer):
-    backtest = load({"baseline.every": "14d"}).backtest(summer)
+def test_a_rolling_baseline_does_not_absorb_a_fault(load, summer):
+    fault = Fault("scale", "distance", at="2013-06-10", by=1.609)
+    backtest = load({"baseline.every": "14d"}).backtest(summer, fault=fault)
     assert len({each.baseline for each in backtest.results}) >= 5
-    routes = [each for each in backtest.alerts if "dest" in each.features]
-    assert routes[-1].state == "firing"
+    assert all(each.features["distance"].alert for each in backtest.results[40:])
+    assert [each.state for each in backtest.alerts if "distance" in each.features] == ["firing"]
 
 
 def test_slow_drift_can_be_switched_off(load, flights):

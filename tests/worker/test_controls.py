@@ -26,7 +26,7 @@ def test_an_accept_and_a_mute_hold_through_a_kill_and_in_a_replay(fleet_of):
 
     def told(count):
         found = eventually(lambda: len(alerts := fleet.alerts()) >= count and alerts)
-        return [(each["state"], each["features"][0]) for each in found]
+        return [(each["state"], min(each["features"], key="score".__eq__)) for each in found]
 
     worker = fleet.start()
     play(6, shift=20)
