@@ -1,5 +1,6 @@
 """One input partition on this worker: its summarizer, and the proof that it is idle."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
@@ -9,6 +10,7 @@ from confluent_kafka import Message as Record
 from streamdrift.config.base import MILLISECOND
 from streamdrift.engine import Rejection, Report, Summarizer
 from streamdrift.records.batch import Decoded
+from streamdrift.records.reasons import count_kinds
 
 
 class Partition:
@@ -26,12 +28,14 @@ class Partition:
         self._probe_offset = self._last_run = 0
         self.lag: int | None = None
         """Offsets yet to be read, as of the last fetch."""
+        self.reasons: dict[str, int] = {}
 
     def feed(self, decoded: Decoded, records: list[Record], now: int) -> list[Rejection]:
         self._last_run = len(records)
         late = self.summarizer.accounting.late
         offsets, times = _Field(records, Record.offset), _Field(records, _timestamp)
         rejections = self.summarizer.feed(decoded, offsets, times, now)
+        count_kinds(self.reasons, Counter(reason for _, reason in decoded.rejected))
         if len(decoded.batch) > self.summarizer.accounting.late - late:
             self._active = self._probe = None
         return rejections

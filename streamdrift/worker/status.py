@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from streamdrift.config import Monitor
 from streamdrift.labels.health import Side
 from streamdrift.labels.tracker import Coverage
+from streamdrift.records.controls import AnyControl
 from streamdrift.records.events import Accounting, Alert, PerformanceResult, Result
 from streamdrift.reference import Reference
+from streamdrift.worker.store import Outlook
 
 # Every wait for a broker is shorter than this, so an outage does not look like a hang.
 STALLED_AFTER = 120.0
@@ -37,6 +39,8 @@ class PartitionStatus:
     """Offsets yet to be read. None until the broker has said where the partition ends."""
     watermark: int | None
     """The event time, in microseconds, before which the partition has passed every window."""
+    reasons: dict[str, int] = field(default_factory=dict)
+    """Why records were rejected, by kind, since this worker took the partition."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,9 @@ class MonitorStatus(Health):
     """Workers with another reference or window still run the monitor. This one waits, ready."""
     partitions: dict[int, PartitionStatus] = field(default_factory=dict)
     """The input partitions that this worker reads."""
+    outlook: Outlook = field(default_factory=Outlook)
+    """What the evaluating worker sees, whichever that is."""
+    controls: list[AnyControl] = field(default_factory=list)
     evaluating: bool = False
     """This worker judges the monitor's windows. The fields below are empty on the others."""
     latest: Result | None = None

@@ -92,10 +92,12 @@ class LatestWindow:
 
 @dataclass(frozen=True)
 class Outlook:
-    """What the evaluating worker leaves for `streamdrift status`. No worker acts on it."""
+    """What the evaluating worker leaves for `status` and the live page. No worker acts on it."""
 
     blind: dict[str, str] = field(default_factory=dict)
     latest: LatestWindow | None = None
+    firing: list[Alert] = field(default_factory=list)
+    """Without their findings."""
 
 
 def input_group(monitor: Monitor, cluster: Cluster) -> str:

@@ -222,6 +222,7 @@ class SummarizeTask:
             statuses[number] = PartitionStatus(
                 accounting=replace(task.accounting),
                 lag=partition.lag,
+                reasons=dict(partition.reasons),
                 watermark=task.passed * every if every and task.passed != BEFORE_ALL else None,
             )
         lead = pacing.lead(self._partial_bytes, self._count, self._store.cluster.allowance)
