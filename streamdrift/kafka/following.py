@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Generic, Literal, Self, TypeVar, cast
 
+import orjson
 from confluent_kafka import Message, TopicPartition
 
 from streamdrift.config import Monitor
@@ -20,6 +21,7 @@ Start = Literal["earliest", "latest"] | int
 # A worker repeats only what it did since its last checkpoint, which is far less than this.
 _REMEMBERED = 50_000
 _BATCH = 200
+_MONITOR_KEY = b'"monitor":'
 _ROLES: dict[type, TopicRole] = {
     Alert: "alerts",
     Result: "results",
@@ -32,12 +34,16 @@ class Deduplicator(Generic[Record]):
 
     def __init__(self, monitor: Monitor, kind: type[Record]) -> None:
         self._monitor = monitor.name
+        self._own = _MONITOR_KEY + orjson.dumps(monitor.name)
         self._kind: type[Record] = kind
         self._seen: OrderedDict[str, tuple[int, bool]] = OrderedDict()
 
     def read_if_new(self, message: Message) -> Record | None:
+        value = message.value() or b""
+        if _MONITOR_KEY + b'"' in value and self._own not in value:
+            return None  # It is another monitor's, and not worth the time that parsing takes.
         try:
-            record = from_json(self._kind, message.value() or b"")
+            record = from_json(self._kind, value)
         except ValueError:
             what = self._kind.__name__.lower()
             log.warning("Skipped offset %d of %s: no %s.", message.offset(), message.topic(), what)

@@ -43,4 +43,5 @@ class BacktestRun:
             accounting += f" {self.replay.labels.counts}"
         if trial is None:
             return BacktestNotes(accounting)
-        return BacktestNotes(accounting, trial.describe(), (trial.windows[0], trial.windows[-1]))
+        faulty = trial.windows[0], trial.windows[-1]
+        return BacktestNotes(accounting, trial.describe(), faulty, trial.fault.names)

@@ -48,6 +48,8 @@ class BacktestNotes:
     """What was injected, and what came of it."""
     faulty: tuple[Window, Window] | None = None
     """The first and last windows that the fault touched."""
+    struck: Sequence[str] = ()
+    """The features that it struck."""
 
 
 @dataclass

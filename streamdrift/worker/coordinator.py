@@ -6,12 +6,14 @@ They run one at a time, on the monitor's own thread.
 
 import time
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 
 from streamdrift.decoding import Decoder
 from streamdrift.engine import config_fingerprint
 from streamdrift.kafka.clients import Cluster
 from streamdrift.kafka.groups import GroupMember
 from streamdrift.kafka.outages import Unavailable
+from streamdrift.records.events import to_json
 from streamdrift.worker import pacing
 from streamdrift.worker.epochs import ensure_epoch, has_lost_partials, next_epoch
 from streamdrift.worker.evaluate_task import EvaluateTask
@@ -52,7 +54,7 @@ class MonitorCoordinator:
         self._active = True
         """The last fetch of the input brought something."""
         self._joined_at: float | None = None
-        self._tidied = 0
+        self._tidied = self._table_read = 0
         group = election_group(monitor, cluster)
         with ExitStack() as unless_joining:
             unless_joining.callback(self._store.close)
@@ -199,10 +201,16 @@ class MonitorCoordinator:
         return size
 
     def _share_outlook(self) -> None:
-        stored, result = self._store.outlook, self._status.latest
-        latest = result and LatestWindow(result.window, result.status, result.reference)
-        if (outlook := Outlook(self._status.blind, latest or stored.latest)) != stored:
+        # They are compared as JSON, in which one NaN equals another.
+        stored = self._store.outlook
+        if to_json(outlook := self._own_outlook(stored)) != to_json(stored):
             self._store.set_outlook(outlook)
+
+    def _own_outlook(self, before: Outlook) -> Outlook:
+        status, result = self._status, self._status.latest
+        latest = result and LatestWindow(result.window, result.status, result.reference)
+        firing = [replace(each, findings=[]) for each in status.firing]
+        return Outlook(status.blind, latest or before.latest, firing)
 
     def _fetch(self) -> None:
         # An evaluator that is behind comes first, as long as the input's group hears from us.
@@ -263,3 +271,8 @@ class MonitorCoordinator:
         firing = evaluator.firing if evaluator else []
         status.firing = [*firing, *labels.firing] if labels else firing
         status.expired = evaluator.expired if evaluator else 0
+        outlook = status.outlook
+        if self._table_read != self._store.table.volume:
+            self._table_read, outlook = self._store.table.volume, self._store.outlook
+            status.controls = self._store.controls.all()
+        status.outlook = self._own_outlook(outlook) if evaluator else outlook
