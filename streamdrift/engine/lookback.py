@@ -118,7 +118,7 @@ class Lookback:
 
     def _subject(self, stretch: _Stretch, pooled: _Pooled, store: WindowStore) -> Subject:
         windows = [index for index, _ in stretch]
-        covered, earlier = self._coverage(stretch, store), []
+        covered, earlier = self._coverage(stretch, store), list[Trace]()
         if pooled.summary.effective_rows < MIN_ROWS or covered < 1:
             since = windows[-1] - _MAX_CUT_SHORT * self._reach
         else:
@@ -154,7 +154,7 @@ class Lookback:
     def _history(self, first: int, store: WindowStore) -> tuple[list[Trace], int]:
         """Return the traces before a window, and the earliest window that has a say in them."""
         traces: list[Trace] = []
-        habit = False
+        cut_short = False  # Whether such a window is whole depends on those before it.
         for index in islice(store.before(first), _MAX_HISTORY_WINDOWS):
             if first - index > self._reach or index < self._oldest:
                 break
@@ -163,7 +163,7 @@ class Lookback:
             stretch = self._stretch(index, store)
             if len(stretch) == 1 and self._window(index, store).effective_rows < MIN_ROWS:
                 continue
-            habit = habit or self._window(index, store).coverage < 1
+            cut_short = cut_short or self._window(index, store).coverage < 1
             if self._coverage(stretch, store) < 1:
                 continue
             if stretch not in self._traces:
@@ -172,7 +172,7 @@ class Lookback:
                 traces.insert(0, trace)
                 first = stretch[0][0]
             if len(traces) == HISTORY:
-                return traces, first - habit * _MAX_CUT_SHORT * self._reach
+                return traces, first - cut_short * _MAX_CUT_SHORT * self._reach
         return traces, first - (1 + _MAX_CUT_SHORT) * self._reach
 
     def _window(self, index: int, store: WindowStore) -> _Window:
