@@ -35,4 +35,4 @@ def command(monitor_file: Path, dry_run: bool) -> None:
     say(gaps.describe(store, found))
     if not dry_run:
         gaps.skip(store, epoch, found)
-        say("Skipped. Start the workers again.")
+        say("Skipped. A fleet goes on by itself. Start any worker that has exited again.")

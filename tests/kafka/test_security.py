@@ -127,9 +127,9 @@ def test_a_worker_needs_only_the_documented_rights_under_each_way_of_logging_in(
 def test_the_other_commands_need_only_the_documented_rights(broker, folder):
     name, logins = unique("loans"), cycle([broker.scram, broker.mtls])
 
-    def run_as(user, command, *options):
+    def run_as(user, command, *options, status=0):
         _, file = loans_monitor(folder, next(logins)(f"{name}-{user}"), name)
-        return streamdrift(command, file, *options)
+        return streamdrift(command, file, *options, status=status)
 
     monitor, _ = loans_monitor(folder, broker.properties, name)
     broker.create_topic(monitor.input.topic, partitions=2)
@@ -148,6 +148,12 @@ def test_the_other_commands_need_only_the_documented_rights(broker, folder):
     with Endpoint() as endpoint:
         run_as("forwarder", "alerts", "--no-follow", "--webhook", endpoint.url)
     assert endpoint.ids == ["1-firing"]
+
+    broker.create_topic(monitor.topic("checkpoints"))
+    broker.allow(f"{name}-watcher", "read", "TOPIC", monitor.topic("checkpoints"))
+    broker.allow(f"{name}-watcher", "describe", "GROUP", f"{name}.drift.evaluate")
+    done = run_as("watcher", "status", status=4)
+    assert "No worker is running it" in done.stdout and not done.stderr
 
 
 def test_a_wrong_password_ends_the_worker_in_one_message_that_does_not_hold_it(broker, folder):
