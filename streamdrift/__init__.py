@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from streamdrift.api.backtest import Backtest
     from streamdrift.api.controls import accept, mute, undo_accept, unmute
+    from streamdrift.api.examples import IncidentRows, rows
     from streamdrift.api.following import follow_alerts, follow_performance, follow_results
     from streamdrift.api.inspecting import status
     from streamdrift.api.monitors import FittedMonitor, fit, load
@@ -31,6 +32,7 @@ __all__ = [
     "ConfigError",
     "Fault",
     "FittedMonitor",
+    "IncidentRows",
     "InputError",
     "PerformanceResult",
     "Result",
@@ -43,6 +45,7 @@ __all__ = [
     "follow_results",
     "load",
     "mute",
+    "rows",
     "status",
     "undo_accept",
     "unmute",
@@ -51,6 +54,7 @@ __all__ = [
 _HOMES = {
     "api.backtest": ("Backtest",),
     "api.controls": ("accept", "mute", "undo_accept", "unmute"),
+    "api.examples": ("IncidentRows", "rows"),
     "api.following": ("follow_alerts", "follow_performance", "follow_results"),
     "api.inspecting": ("status",),
     "api.monitors": ("FittedMonitor", "fit", "load"),

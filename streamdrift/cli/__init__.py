@@ -20,6 +20,7 @@ _COMMANDS = (
     "send",
     "alerts",
     "status",
+    "rows",
     "accept",
     "mute",
     "unmute",

@@ -6,6 +6,8 @@ from streamdrift.records.events import Alert, Window
 from streamdrift.records.text import printable
 
 _SHOWN_FINDINGS = 5
+_KINDS_WITH_ROWS = ("drift", "slow_drift", "data_quality")
+_SHORT_ID = 8  # Hex digits, which two of a thousand incidents share with a chance of 1 in 8,000.
 
 
 def headline(alert: Alert) -> str:
@@ -33,6 +35,9 @@ def details(alert: Alert) -> list[str]:
         lines.append(alert.shift.message)
     if measures and alert.state == "firing":
         lines.append(f"Shift: {', '.join(measures)}.")
+    lines.append(f"Incident {alert.incident}.")
+    if alert.state == "firing" and alert.kind in _KINDS_WITH_ROWS:
+        lines[-1] += f" For its rows: streamdrift rows MONITOR {alert.incident[:_SHORT_ID]}"
     return list(map(printable, lines))
 
 

@@ -93,7 +93,7 @@ class IndexedWindows:
         return add_partials(self.partials, self.index.addresses(window), self.reference)
 
 
-class _Extent(NamedTuple):
+class Extent(NamedTuple):
     """Sorts by partition, then by where it ends."""
 
     partition: int
@@ -102,31 +102,34 @@ class _Extent(NamedTuple):
     rows: int
     address: int
 
+    @classmethod
+    def of(cls, part: Partial, address: int) -> "Extent":
+        return cls(part.partition, part.offset, part.first_offset, part.rows, address)
+
 
 def add_partials(
     partials: PartialStore, addresses: Iterable[int], reference: Reference
 ) -> WindowAccumulator:
     """Return the total of as many rows as the partials hold without overlapping."""
-    extents: list[_Extent] = []
+    extents: list[Extent] = []
 
     def read(wanted: Iterable[int]) -> Iterator[WindowAccumulator]:
         for address in wanted:
             if (part := partials.get(address)) is not None:
-                place = part.partition, part.offset, part.first_offset
-                extents.append(_Extent(*place, part.rows, address))
+                extents.append(Extent.of(part, address))
                 with reading("A partial"):
                     accumulator = WindowAccumulator.from_bytes(part.content)
                 yield accumulator
 
     total = WindowAccumulator.total_in_chunks(read(addresses), reference)
-    chosen = _without_overlaps(extents)
+    chosen = [each.address for each in without_overlaps(extents)]
     if len(chosen) == len(extents):
         return total
     return WindowAccumulator.total_in_chunks(read(sorted(chosen)), reference)
 
 
-def _without_overlaps(extents: list[_Extent]) -> list[int]:
-    """Return the addresses of the disjoint extents that hold the most rows.
+def without_overlaps(extents: list[Extent]) -> list[Extent]:
+    """Return the disjoint extents that hold the most rows.
 
     This is weighted interval scheduling. The partition's current owner has sent disjoint partials
     of all its rows, so the best choice misses none, whatever crashed or frozen workers have sent.
@@ -142,6 +145,6 @@ def _without_overlaps(extents: list[_Extent]) -> list[int]:
         if most[at] == most[at - 1]:
             at -= 1
         else:
-            chosen.append(extents[at - 1].address)
+            chosen.append(extents[at - 1])
             at = before[at - 1]
     return chosen

@@ -68,5 +68,5 @@ def read_controls(monitor: Monitor, fingerprint: str) -> tuple[list[AnyControl],
             controls = ControlLog(monitor, table)
             return applying(controls.all(), fingerprint), controls.spans(fingerprint)
     except ConfigError as refusal:
-        log.warning("This replay leaves out any accepts and mutes. %s", refusal)
+        log.warning("Any accepts and mutes are left out. %s", refusal)
         return [], {}

@@ -25,7 +25,7 @@ class Reasons:
 
     def add(self, reasons: Iterable[str]) -> None:
         for reason in reasons:
-            kind = _kind(reason)
+            kind = kind_of(reason)
             if kind in self._examples or len(self._examples) < _MAX_KINDS:
                 self.counts[self._examples.setdefault(kind, reason)] += 1
 
@@ -33,7 +33,7 @@ class Reasons:
 def count_kinds(counts: dict[str, int], reasons: Mapping[str, int]) -> None:
     """Add reasons to `counts` without their particulars, which may be values from the data."""
     for reason, count in reasons.items():
-        kind = _kind(reason)[:_MAX_KIND_LENGTH]
+        kind = kind_of(reason)[:_MAX_KIND_LENGTH]
         if kind not in counts and len(counts) >= _MAX_COUNTED_KINDS:
             kind = _OTHER_KINDS
         counts[kind] = counts.get(kind, 0) + count
@@ -59,5 +59,5 @@ def leading(counts: Mapping[str, int]) -> str:
     return "; ".join(f"{kind} ({count:,})" for kind, count in ranked)
 
 
-def _kind(reason: str) -> str:
+def kind_of(reason: str) -> str:
     return _PARTICULARS.sub("…", reason)

@@ -1,6 +1,5 @@
 """Results as a flat table, a row for each window: for frames, CSV and Parquet."""
 
-from io import BytesIO
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -14,9 +13,9 @@ from streamdrift.metrics import FEATURE_METRICS
 from streamdrift.records.batch import Floats
 from streamdrift.records.events import Result
 from streamdrift.records.measures import SHIFT_MEASURES, Feature, Segment
+from streamdrift.report.table_files import write_table
 from streamdrift.schema import FeatureSchema
 from streamdrift.tasks.base import metrics_of
-from streamdrift.writing import write_file
 
 _BASES = ("estimated", "realized", "margin")
 _TIME = pl.Datetime("us", "UTC")
@@ -44,9 +43,6 @@ _WINDOW_COLUMNS: dict[str, Any] = {
     "coverage": pl.Float64,
     "duplicate_rate": pl.Float64,
 }
-
-# A spreadsheet takes a cell that begins so for a formula.
-_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 
 
 def check_format(path: Path) -> None:
@@ -150,13 +146,4 @@ class Table:
 
     def write(self, path: Path) -> None:
         check_format(path)
-        frame, file = self.frame(), BytesIO()
-        if path.suffix.lower() == ".parquet":
-            frame.write_parquet(file)
-        else:
-            defused = frame.with_columns(pl.col("findings").str.replace(_FORMULA, "'$1"))
-            # Quoted, so that a spreadsheet that splits at semicolons starts no cell within a text.
-            defused.write_csv(
-                file, quote_style="non_numeric", datetime_format="%Y-%m-%dT%H:%M:%S%.fZ"
-            )
-        write_file(path, file.getvalue())
+        write_table(self.frame(), path)

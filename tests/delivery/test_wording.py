@@ -24,6 +24,7 @@ def test_the_terminal_shows_each_alert_once_in_words(kafka, monitor, monitor_fil
         "  Also: age rose.",
         "  It fell.",
         "  Shift: magnitude 0.38, usually up to 0.10, directional effect -0.069.",
+        "  Incident 1. For its rows: streamdrift rows MONITOR 1",
     ]
 
 
@@ -40,13 +41,13 @@ def test_json_lines_are_the_topics_and_follow_it(kafka, monitor, monitor_file):
 
 def test_users_text_cannot_drive_the_terminal(kafka, monitor, monitor_file):
     publish(kafka, monitor, alert_of(monitor, 1, summary=HOSTILE))
-    _, line = streamdrift("alerts", monitor_file, "--no-follow").stdout.splitlines()
+    _, line, _ = streamdrift("alerts", monitor_file, "--no-follow").stdout.splitlines()
     assert line == r"  <!channel> *x* \x1b[2J\nRESOLVED =SUM(A1) & \u202e"
 
 
 def test_users_text_cannot_ping_or_format_in_slack(monitor):
     message = Slack(Endpoint().url).message(alert_of(monitor, 1, summary=HOSTILE), {})
     assert message["mrkdwn"] is False
-    assert message["text"].splitlines()[1:] == [
+    assert message["text"].splitlines()[1:-1] == [
         r"&lt;!channel&gt; *x* \x1b[2J\nRESOLVED =SUM(A1) &amp; \u202e"
     ]
