@@ -105,7 +105,7 @@ def has_labels(source: RowSource) -> bool:
 
 
 class LabelReplay:
-    """Call `add` with all rows, then `finish`, and then `merge` with each result in order."""
+    """Call `read_labels`, `add` with all rows, `finish`, and `merge` with each result in order."""
 
     def __init__(self, source: RowSource, reference: Reference, fingerprint: str) -> None:
         self.counts = LabelCounts.of(source)
@@ -119,6 +119,13 @@ class LabelReplay:
         self._by_window: dict[object, PerformanceResult] = {}
         self._alerts: defaultdict[object, list[Alert]] = defaultdict(list)
 
+    def read_labels(self) -> None:
+        """This comes first, so that a mistake in the labels shows before all rows are read."""
+        for partition, decoded in _read(self._source):
+            labels, rejected = self._tracker.read_labels(decoded, partition)
+            self._tracker.join.add_labels(labels)
+            self.counts.count(len(labels.key), rejected)
+
     def add(self, decoded: Decoded) -> None:
         batch, counts, join = decoded.batch, self.counts, self._tracker.join
         if not len(batch):
@@ -131,10 +138,6 @@ class LabelReplay:
 
     def finish(self) -> None:
         tracker = self._tracker
-        for partition, decoded in _read(self._source):
-            labels, rejected = tracker.read_labels(decoded, partition)
-            tracker.join.add_labels(labels)
-            self.counts.count(len(labels.key), rejected)
         self.results = list(tracker.report())
         self._by_window = {_key(result.window): result for result in self.results}
         for alert in tracker.announce():
