@@ -106,7 +106,8 @@ class RequiredFields:
             )
         message = no_column(path, names, self._input.paths, source) + self._malformed
         # The fit saw every feature. One that later data lacks is most often the model's target.
-        if path in self._input.features and not self._labelled:
+        features = self._input.features  # The only feature cannot be left out.
+        if path in features and len(features) > 1 and not self._labelled:
             message += (
                 " If it is the target that the model predicts, it is no feature: name it under "
                 "input.label or leave it out, and fit again."

@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from streamdrift.config import LateLabels, Windowing
 from streamdrift.config.base import MILLISECOND
-from streamdrift.labels.keys import in_sample
+from streamdrift.labels.keys import are_among, in_sample
 from streamdrift.labels.rows import PredictionRows
 from streamdrift.labels.store import GENERATIONS, LabelRows, LabelStore
 from streamdrift.records.batch import Ints
@@ -139,6 +139,12 @@ class LabelJoin:
         self._fresh = [*self._fresh, labels.key] if self._fresh_labels <= _MAX_FRESH else []
         self._fit_budget()
 
+    def sorted_keys(self) -> Keys:
+        held = (self._records(window)["key"] for window in self._windows.values())
+        keys: Keys = np.concatenate([np.empty(0, np.uint64), *held])
+        keys.sort()
+        return keys
+
     def changes(self) -> Iterator[JoinedWindow]:
         """Yield, in order, each window that may have changed since the last call."""
         numbers = sorted(self._grown | self._with_fresh_labels())
@@ -242,7 +248,7 @@ class LabelJoin:
         for pieces in self._slabs(list(self._windows)):
             keys = np.concatenate([records["key"] for _, records, _ in pieces])
             rows = np.flatnonzero(likely[keys >> shift])
-            rows = rows[fresh.take(fresh.searchsorted(keys[rows]), mode="clip") == keys[rows]]
+            rows = rows[are_among(keys[rows], fresh)]
             stops = np.cumsum([len(records) for _, records, _ in pieces])
             found.update(pieces[at][0] for at in np.unique(stops.searchsorted(rows, "right")))
         return found

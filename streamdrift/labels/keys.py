@@ -32,6 +32,11 @@ def _hash(ids: pl.Series) -> Keys:
     return scramble(np.add.reduceat(mixed, starts) + sizes.to_numpy().view(np.uint64))
 
 
+def are_among(keys: Keys, ascending: Keys) -> Flags:
+    found: Flags = ascending.searchsorted(keys, "right") > ascending.searchsorted(keys)
+    return found
+
+
 def in_sample(keys: Keys, halvings: int) -> Flags:
     """Say which keys lie in the sample of one in 2^halvings. Each sample holds all smaller ones."""
     kept: Flags = keys & np.uint64((1 << halvings) - 1) == 0

@@ -70,8 +70,6 @@ class Replay:
         for control in controls:
             results.baselines.adopt(control)
         silencer = Silencer()
-        if self.labels is not None:
-            self.labels.read_labels()
         for window, accumulator in self._gather():
             spill.put(window, accumulator.compact(self._reference))
         if self.labels is not None:

@@ -15,7 +15,7 @@ from streamdrift.config import LateLabels, Monitor, Windowing
 from streamdrift.config.base import MILLISECOND, format_duration
 from streamdrift.errors import ConfigError, InputError
 from streamdrift.labels.join import look_up
-from streamdrift.labels.keys import keys_of
+from streamdrift.labels.keys import are_among, keys_of
 from streamdrift.labels.reading import label_input, label_values, read_labels, settings_of
 from streamdrift.labels.rows import PredictionRows, prediction_times
 from streamdrift.labels.store import LabelStore
@@ -105,9 +105,10 @@ def has_labels(source: RowSource) -> bool:
 
 
 class LabelReplay:
-    """Call `read_labels`, `add` with all rows, `finish`, and `merge` with each result in order."""
+    """Call `add` with all rows, then `finish`, and then `merge` with each result in order."""
 
     def __init__(self, source: RowSource, reference: Reference, fingerprint: str) -> None:
+        next(_read(source), None)  # A wrong path or column shows before all rows are read.
         self.counts = LabelCounts.of(source)
         self.results: list[PerformanceResult] = []
         self._source, self._reference = source, reference
@@ -118,13 +119,6 @@ class LabelReplay:
         self._silencer = Silencer()
         self._by_window: dict[object, PerformanceResult] = {}
         self._alerts: defaultdict[object, list[Alert]] = defaultdict(list)
-
-    def read_labels(self) -> None:
-        """This comes first, so that a mistake in the labels shows before all rows are read."""
-        for partition, decoded in _read(self._source):
-            labels, rejected = self._tracker.read_labels(decoded, partition)
-            self._tracker.join.add_labels(labels)
-            self.counts.count(len(labels.key), rejected)
 
     def add(self, decoded: Decoded) -> None:
         batch, counts, join = decoded.batch, self.counts, self._tracker.join
@@ -138,6 +132,12 @@ class LabelReplay:
 
     def finish(self) -> None:
         tracker = self._tracker
+        # The rows may be a week of a year's labels. The others must not take their memory.
+        wanted = tracker.join.sorted_keys()
+        for partition, decoded in _read(self._source):
+            labels, rejected = tracker.read_labels(decoded, partition)
+            tracker.join.add_labels(labels.pick(are_among(labels.key, wanted)))
+            self.counts.count(len(labels.key), rejected)
         self.results = list(tracker.report())
         self._by_window = {_key(result.window): result for result in self.results}
         for alert in tracker.announce():
@@ -168,9 +168,7 @@ def join_for_fit(
         labels, rejected = read_labels(
             decoded, values.of(decoded.batch), label_input(monitor), partition
         )
-        store.add(
-            labels.pick(wanted.take(wanted.searchsorted(labels.key), mode="clip") == labels.key)
-        )
+        store.add(labels.pick(are_among(labels.key, wanted)))
         counts.count(len(labels.key), rejected)
 
     times = np.concatenate([prediction_times(run, monitor) for run in runs])

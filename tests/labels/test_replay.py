@@ -137,6 +137,12 @@ def test_past_its_memory_the_join_is_a_sample_and_says_so():
     assert "Only one id in 2 was joined" in repr(found)
 
 
+def test_labels_of_rows_outside_a_backtest_take_none_of_its_memory():
+    rows = late.predictions("regression", 1, 60_000)
+    found = backtest("regression", rows[:300], late.prompt_labels(rows), labels={"memory_mb": 1})
+    assert [(each.labelled, each.sample_rate) for each in found.performance] == [(300, 1)]
+
+
 @each_task
 def test_joined_labels_fit_what_labels_inside_the_rows_do(task):
     rows, settings = late.predictions(task, 30, first=-30), late.settings(task)
