@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self, TypeVar, cast
 from weakref import WeakValueDictionary
 
@@ -88,6 +89,7 @@ class Cluster:
             KafkaBlock(monitor.kafka).group_of(monitor.name),
             threading.Event(),
         )
+        other.allowance = replace(self.allowance, joining="join" in monitor.topic_roles)
         return other
 
     def shared(self, kind: Callable[["Cluster"], Client]) -> Client:

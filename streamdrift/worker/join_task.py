@@ -36,8 +36,6 @@ from streamdrift.worker.store import Epoch
 
 # Records gather for this long in each topic, unless the other has a backlog.
 _GATHER = 0.2
-# The join shares its worker's memory with the summarizer, so it takes smaller batches.
-_MAX_RECORDS = 8_000
 
 
 class _Source:
@@ -60,7 +58,7 @@ class _Source:
         self.is_behind = len(records) >= self._limit / 2
         if not records:
             return
-        self._limit = min(pacing.batch_size(records, self._allowance), _MAX_RECORDS)
+        self._limit = pacing.batch_size(records, self._allowance)
         times, start = columns.times(records), 0
         values = columns.values(records, schema_ids=bool(self._source.registry))
         try:
