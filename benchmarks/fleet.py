@@ -10,6 +10,7 @@ import resource
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -67,8 +68,8 @@ def main():
         kafka, endpoint = cluster(options, root, stack), stack.enter_context(Endpoint())
         template = stack.enter_context(Fleet(kafka, root, **SHAPE, window={"idle": "30s"}))
         folder, fleets = copies(template, count, options.partitions)
-        for fleet in fleets:
-            fleet.spread(backlog, options.partitions)
+        pool = stack.enter_context(ThreadPoolExecutor(16))
+        list(pool.map(lambda fleet: fleet.spread(backlog, options.partitions), fleets))
 
         began = time.monotonic()
         worker = template.start(folder, http="127.0.0.1:0", preexec_fn=limit)
@@ -77,7 +78,7 @@ def main():
         stack.callback(forwarder.kill)
         processes = {"worker": worker, "forwarder": forwarder}
         processes = {name: psutil.Process(each.process.pid) for name, each in processes.items()}
-        url = worker.says("Serving")["url"]
+        url = eventually(lambda: worker.check() and worker.lines("Serving"), _PATIENCE)[0]["url"]
         while worker.check() and records_read(url) < count * len(backlog):
             time.sleep(1)
         print(
@@ -103,8 +104,7 @@ def main():
         print(f"`status` took {time.monotonic() - began:.1f} s, and found {healthy} healthy.")
         assert worker.get("/readyz")[0] == 200
         worker.stop()
-        for fleet in fleets:
-            assert fleet.rows() == [rows] * _WINDOWS, fleet.name
+        assert list(pool.map(Fleet.rows, fleets)) == [[rows] * _WINDOWS] * count
 
 
 if __name__ == "__main__":

@@ -35,6 +35,8 @@ def fetching(partitions: int, allowance: Allowance) -> dict[str, int]:
         "max.partition.fetch.bytes": share,
         # Live traffic comes in few fetches, and one partition's backlog without a wait.
         "fetch.min.bytes": share // 2,
+        # A client whose queue is full wakes this often, to see if there is room.
+        "fetch.queue.backoff.ms": round(1_000 * allowance.pause(0.01, each=0.001, most=0.1)),
         "fetch.wait.max.ms": round(1_000 * allowance.pause(0.15, each=0.04, most=2)),
     }
 
