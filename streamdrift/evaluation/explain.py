@@ -20,6 +20,7 @@ from streamdrift.detectors.reconstruction import Reconstruction, error_band, err
 from streamdrift.detectors.suite import DetectorSuite
 from streamdrift.detectors.three_sigma import ErrorBand
 from streamdrift.evaluation.decide import Decisions
+from streamdrift.evaluation.slices import SliceFinder
 from streamdrift.records.batch import Floats
 from streamdrift.records.measures import Finding, ReconstructionError, Segment
 from streamdrift.sketches import Summary
@@ -50,6 +51,7 @@ class Explainer:
     ) -> None:
         self._faults = faults and FaultExplainer(whole.context, faults)
         self._whole, self._segments, self._context = whole, segments, whole.context
+        self._slices = SliceFinder(whole.context)
         self._three_sigma = ErrorBand.name in whole.detectors
 
     def explain(
@@ -159,9 +161,10 @@ class Explainer:
         elif kind in ("correlation", "nonlinear"):
             table = pair_table(self._context, summary.sample, *features)
         names = [self._context.encoder.schema.names[at] for at in features]
-        return Finding(
+        finding = Finding(
             kind, names, message, segment, confounded, table, float(strength), examples=[*examples]
         )
+        return self._slices.name(finding, features, summary.sample)
 
 
 def in_segment(segment_by: str | None, segment: str | None, message: str) -> str:

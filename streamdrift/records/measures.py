@@ -181,6 +181,14 @@ class PairTable:
 
 
 @dataclass(frozen=True)
+class Slice:
+    """The rows in which a categorical feature has one value."""
+
+    feature: str
+    value: str
+
+
+@dataclass(frozen=True)
 class Finding:
     kind: str
     features: list[str]
@@ -195,6 +203,8 @@ class Finding:
     """The severity that the window would have if nothing else had changed."""
     examples: list[str] = field(default_factory=list)
     """The `input.id` of a few rows in an embedding's region."""
+    slice: Slice | None = None
+    """Where most of the change lies, unless it is spread over the categories."""
 
 
 @dataclass(frozen=True)
