@@ -11,6 +11,7 @@ import polars as pl
 from scipy.special import ndtr, ndtri
 
 from streamdrift.config import Monitor
+from streamdrift.detectors.faults import HISTORY
 from streamdrift.evaluation import WindowEvaluator
 from streamdrift.records.batch import Batch
 from streamdrift.records.categorical import CategoricalColumn
@@ -52,6 +53,12 @@ def unruly_categories(features):
     return range(2, features, BLOCK)
 
 
+def follow(evaluator, summaries) -> list[Assessment]:
+    traces = evaluator.trace(summaries)
+    earlier = [traces[max(at - HISTORY, 0) : at] for at in range(len(traces))]
+    return [each for each, _ in evaluator.assess_many(summaries, [None] * len(traces), earlier)]
+
+
 class Trial:
     """A monitor of row-count windows, fitted on a table, that assesses other tables."""
 
@@ -76,6 +83,11 @@ class Trial:
     def assess(self, table) -> Assessment:
         batch = number(self.batch(table), self.monitor.window, 0)[0]
         return self.evaluator.assess(self.reference.summarize(batch), None)[0]
+
+    def follow(self, tables) -> list[Assessment]:
+        """Assess consecutive windows, each in the light of those before it."""
+        batches = (number(self.batch(each), self.monitor.window, 0)[0] for each in tables)
+        return follow(self.evaluator, list(map(self.reference.summarize, batches)))
 
     def drifts(self, table) -> bool:
         return self.assess(table).status == "drift"

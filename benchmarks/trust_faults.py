@@ -10,6 +10,7 @@ import numpy as np
 from benchmarks import fault_peers
 from benchmarks.fault_trials import Run, share, trials
 from benchmarks.faults import FAULTS
+from benchmarks.scenarios import Trial, gaussian, unruly, unruly_categories
 from benchmarks.streams import benchmark_streams, held_out_streams, with_lasting_drift
 from benchmarks.tables import print_header, print_row
 from benchmarks.trust_peer import percent
@@ -58,7 +59,22 @@ def during_an_incident(streams):
         )
 
 
+def calm_streams():
+    """Unlike the other calm tables, this judges each window in the light of those before it."""
+    print_header("Consecutive calm windows flagged", "Data | Rows a window | Windows | Flagged")
+    rng = np.random.default_rng(0)
+    for name, draw, categorical in (("G", gaussian, ()), ("U", unruly, unruly_categories(20))):
+        for rows in (40, 100, 2_000):
+            flags = []
+            for _ in range(4):
+                trial = Trial(draw(rng, 30 * rows), rows, categorical)
+                assessments = trial.follow(draw(rng, rows) for _ in range(250))
+                flags += [each.status == "drift" for each in assessments]
+            print_row(f"{name}(20)", f"{rows:,}", f"{len(flags):,}", percent(np.mean(flags)))
+
+
 def main(folder):
+    calm_streams()
     if folder:
         caught("Faults caught, %, on the four streams", benchmark_streams(folder))
     caught("Faults caught, %, on streams held out from tuning", held_out_streams(folder))

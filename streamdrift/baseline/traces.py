@@ -26,6 +26,9 @@ TAIL = 0.2  # The share of the values in `LOW` and in `HIGH`.
 _MIN_VALUES = 15  # Half of the rows that a window needs.
 _MAX_HIDDEN = 0.25  # The variance within bins counts up to this, since the far bins are unbounded.
 _MIN_SPREAD, _MIN_MISFIT = 1e-3, 0.05  # In deviations. They keep the logarithms finite.
+_AT_BOUND = 0.1  # In deviations.
+_MIN_RANKS = 0.1  # Normal scores that deviate less lie beyond the reference's range, or are stuck.
+_MIN_COHERENT = 0.1  # The sum of a feature's squared correlations, below which a slope is noise.
 _CROWDED = 0.7
 
 
@@ -110,6 +113,7 @@ def measure_traces(encoder: Encoder, windows: SummaryStack, exact: Flags | None 
         crowded = traces[Statistic.COMMONEST] > angle(np.array(_CROWDED))
         for statistic in _NEED_VARIETY:
             traces[statistic, crowded] = np.nan
+        _forget_clipped(probes, traces[..., numeric])
         traces[Statistic.COHERENCE] = _coherence(encoder, windows)
         traces[:, present < _MIN_VALUES] = np.nan
         traces[Statistic.MISSING] = angle(1 - present / windows.rows)
@@ -187,6 +191,19 @@ def _relations(probes: Probes, windows: SummaryStack, counts: Ints) -> dict[Stat
     return dict(zip((Statistic.RESIDUAL, Statistic.MISFIT, Statistic.FIT), found, strict=True))
 
 
+def _forget_clipped(probes: Probes, numbers: Floats) -> None:
+    """A number of which a fifth was clipped has lost its shape, and predicts the others wrongly."""
+    low, high = probes.bounds
+    clipped = (numbers[Statistic.LOW] < low + _AT_BOUND) | (
+        numbers[Statistic.HIGH] > high - _AT_BOUND
+    )
+    if clipped.any():
+        spoiled = clipped | clipped @ (probes.regressions.slopes(np.ones(len(low))) != 0).T
+        for statistic in (Statistic.SPREAD, Statistic.SMOOTHNESS):
+            numbers[statistic, clipped] = np.nan
+        numbers[Statistic.RESIDUAL : Statistic.FIT + 1, spoiled] = np.nan
+
+
 def _coherence(encoder: Encoder, windows: SummaryStack) -> Floats:
     copula, features = encoder.copula, len(encoder.schema)
     first, second = copula.pairs
@@ -195,9 +212,13 @@ def _coherence(encoder: Encoder, windows: SummaryStack) -> Floats:
     means = windows.scores / windows.rows
     spreads = np.sqrt((windows.squares / windows.rows - means**2).clip(0) + _MIN_SPREAD**2)
     products = windows.products / windows.rows - means[:, first] * means[:, second]
-    agreement = usual * products / (spreads[:, first] * spreads[:, second])
-    *totals, full = (
-        np.bincount(first, each, features) + np.bincount(second, each, features)
-        for each in (*agreement, usual**2)
+    ranked = (spreads[:, first] >= _MIN_RANKS) & (spreads[:, second] >= _MIN_RANKS)
+    found = products / (spreads[:, first] * spreads[:, second])
+    agreement, full = np.array(
+        [
+            [np.bincount(first, it, features) + np.bincount(second, it, features) for it in each]
+            for each in (ranked * usual * found, ranked * usual**2)
+        ]
     )
-    return np.array(totals) / np.where(full > 0.1, full, np.nan)
+    slopes: Floats = agreement / np.where(full > _MIN_COHERENT, full, np.nan)
+    return slopes

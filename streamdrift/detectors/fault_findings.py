@@ -22,6 +22,11 @@ PATTERN_KINDS = ("frozen", "zeros", "precision")
 
 _PAIR_KINDS = ("correlation", "nonlinear")
 _GRADUAL = [Statistic.MEAN, Statistic.SPREAD]  # These may leave their range without any fault.
+_GRIDS = [Statistic.COARSE, Statistic.FINE]
+_OTHERS = [
+    *(Statistic.MEAN, Statistic.LOW, Statistic.HIGH, Statistic.SPREAD, *_GRIDS),
+    *(Statistic.SMOOTHNESS, Statistic.NEW, Statistic.MISSING),
+]
 _LAG = 2  # A test near its limit may fail so many windows later than the fault's others.
 _ALL = 0.995  # A share that is told as all the rows.
 _NONE = 0.001
@@ -217,26 +222,17 @@ class _Feature:
                 kinds.add(kind)
 
     def _plainest_first(self) -> list[Statistic]:
-        grids = [Statistic.COARSE, Statistic.FINE]
-        rounded = [each for each in grids if self._now[each] > self._before[each]]
-        patterns = [*rounded, Statistic.COMMONEST, Statistic.REPEATS]
-        stuck = [Statistic.COMMONEST] * (share(self._now[Statistic.COMMONEST]) >= _ALL)
+        strengths, now = self._strengths, self._now
+        stuck = [Statistic.COMMONEST] if share(now[Statistic.COMMONEST]) >= _ALL else []
+        rounded = [each for each in _GRIDS if now[each] > self._before[each]]
+        repeated = [Statistic.ZEROS, Statistic.COMMONEST, Statistic.REPEATS]
         # Values from another column or in another unit may repeat more, but above all they moved.
-        moved = [Statistic.MEAN] * int(
-            self._strengths[Statistic.MEAN] > self._strengths[patterns].max()
+        # Zeros move a mean by themselves.
+        moved = (
+            strengths[Statistic.ZEROS] <= 1
+            and strengths[Statistic.MEAN] > strengths[rounded + repeated].max()
         )
-        shape = [Statistic.MEAN, Statistic.LOW, Statistic.HIGH, Statistic.SPREAD]
-        return [
-            *stuck,
-            Statistic.ZEROS,
-            *moved,
-            *patterns,
-            *shape,
-            *grids,
-            Statistic.SMOOTHNESS,
-            Statistic.NEW,
-            Statistic.MISSING,
-        ]
+        return [*stuck, *[Statistic.MEAN] * int(moved), *rounded, *repeated, *_OTHERS]
 
     def _describe(self, statistic: Statistic, age: int) -> tuple[str, str]:
         before, now = self._before[statistic], self._now[statistic]
@@ -260,7 +256,7 @@ class _Feature:
                 return (
                     ("precision", f"is {rounded}")
                     if now > before
-                    else ("unseen", f"is no longer {rounded}")
+                    else ("step", f"is no longer {rounded}")
                 )
             case Statistic.SMOOTHNESS:
                 shares = percent_change(before, now)

@@ -6,6 +6,9 @@ A jump that goes at least half of the way home is a recovery, and no new step. H
 last step began. A *steady* statistic is one that does not wander. Its home is at first the
 reference's centre, so that it may recover however long ago it left. Nor does it step if it was half
 of the way there already: its tests against the reference see that.
+
+The end of a storm that built up slowly is a recovery too: a jump half of the way to the reference's
+centre, to a value that the recent windows have had.
 """
 
 from typing import NamedTuple
@@ -13,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamdrift.baseline.local_level import LocalLevel
-from streamdrift.records.batch import Floats, Ints
+from streamdrift.records.batch import Flags, Floats, Ints
 
 HELD = 6
 """A step that lasts is reported in this many windows. After that it is the stream's new level."""
@@ -51,7 +54,9 @@ def follow(
         errors, factors = levels.errors(values, thinness[at])
         limits = usual * factors
         if (jumped := np.abs(errors) > limits).any():
-            recovered = 2 * np.abs(values - home) < np.abs(forecast - home)
+            low, high = (each.reduce(series[: max(at, 1)]) for each in (np.fmin, np.fmax))
+            familiar = (low <= values) & (values <= high) & _halfway(forecast, values, centre)
+            recovered = _halfway(forecast, values, home) | familiar
             crept = steady & (2 * np.abs(errors - last) < np.abs(errors)) & (np.abs(last) <= limits)
             stepped = jumped & ~recovered & ~crept
             home = np.where(stepped, forecast, home)
@@ -60,6 +65,10 @@ def follow(
         levels.update(errors, factors, jumped)
     held = (ages := len(series) - 1 - began) < HELD
     return Stepped(np.fmax(held * (series[-1] - home) / passed, 0), home, held * ages)
+
+
+def _halfway(start: Floats, now: Floats, goal: Floats) -> Flags:
+    return 2 * np.abs(now - goal) < np.abs(start - goal)
 
 
 def median(values: Floats, default: float) -> Floats | float:

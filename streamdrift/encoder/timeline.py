@@ -16,6 +16,8 @@ MAX_SLICES = 32
 _ROWS_PER_SLICE = 4  # In a usual window. With fewer, chance alone would make a course.
 _MAX_FOLLOWED = 64
 _MIN_SMOOTHNESS = 0.2  # A number with less of its variance in its course is not followed.
+# A flat window has no course to lose, so its variance is taken to be at least this, in deviations.
+_FLAT = 0.02
 
 
 @dataclass(frozen=True)
@@ -61,5 +63,7 @@ def smoothness(sums: Floats) -> Floats:
     within = squares - np.where(counts > 0, totals**2 / counts, 0).sum(axis=-1)
     overall = squares - totals.sum(axis=-1) ** 2 / rows
     freedom = rows - (counts > 0).sum(axis=-1)
-    usable = (freedom > rows / 2) & (freedom < rows - 3) & (overall > 1e-6 * rows)
-    return np.where(usable, 1 - (within / freedom) / (overall / (rows - 1)), np.nan)
+    usable = (freedom > rows / 2) & (freedom < rows - 3)
+    return np.where(
+        usable, 1 - (within / freedom) / np.maximum(overall / (rows - 1), _FLAT), np.nan
+    )

@@ -37,7 +37,8 @@ def fitted(rng, draw, rows, features=20, reference_rows=None, **blocks):
 )
 def test_calm_windows_keep_to_the_budget(rng, draw, features, rows, windows):
     trial = fitted(rng, draw, rows, features)
-    assert np.mean([trial.drifts(draw(rng, rows, features)) for _ in range(windows)]) <= 0.01
+    assessments = trial.follow(draw(rng, rows, features) for _ in range(windows))
+    assert np.mean([each.status == "drift" for each in assessments]) <= 0.01
 
 
 @pytest.mark.parametrize("draw", [gaussian, unruly])
