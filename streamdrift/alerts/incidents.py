@@ -213,7 +213,7 @@ class DriftIncidents:
         recent = (
             each
             for each in state.open + state.ended[::-1]
-            if _accounts_for(set(each.since(state.count - self._memory)), findings[0])
+            if not set(causes_of(findings[0])).isdisjoint(each.since(state.count - self._memory))
         )
         if incident := next(recent, None):
             (state.ended if incident in state.ended else state.open).remove(incident)

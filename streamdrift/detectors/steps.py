@@ -21,7 +21,7 @@ from streamdrift.records.batch import Flags, Floats, Ints
 HELD = 6
 """A step that lasts is reported in this many windows. After that it is the stream's new level."""
 
-_STEADY_GAIN = 0.2  # The forecasts of a steady statistic follow new values no faster than this.
+STEADY_GAIN = 0.2  # The forecasts of a steady statistic follow new values no faster than this.
 # A season may be rougher than any in the reference. So a step must also be this many times the
 # median move between the recent windows, which is five deviations of a normal move.
 _RECENT_MOVES = 7.4
@@ -45,7 +45,7 @@ def follow(
 ) -> Stepped:
     """`limits` are those of a usual window after steady ones, and `gain` is that of the
     forecasts."""
-    shape, steady = limits.shape, gain <= _STEADY_GAIN
+    shape, steady = limits.shape, gain <= STEADY_GAIN
     usual = np.maximum(limits, _RECENT_MOVES * median(np.abs(np.diff(series[:-1], axis=0)), 0))
     levels, errors = LocalLevel(gain, shape), np.zeros(shape)
     home, began, passed = np.where(steady, centre, np.nan), np.full(shape, -HELD), np.ones(shape)

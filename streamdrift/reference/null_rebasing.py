@@ -25,6 +25,7 @@ from streamdrift.sketches.sketch import Sketch
 
 # Student's t with this many degrees of freedom is the normal quantile, which independent rows get.
 _MANY_WINDOWS = 1_000
+_ALIKE = 6  # On a stream that wanders, so many windows in a row tell about as much as one does.
 _BEYOND_REACH = MAX_SCORE**2  # No mean of scores, or of their products, moves this far.
 
 
@@ -93,7 +94,7 @@ def _move(
     seen = np.where(change.touches(inputs, change.drifting), _BEYOND_REACH, seen)
 
     def widen(fitted: Overdispersion, lost: Floats | float = 0.0) -> Overdispersion:
-        between = fitted.between * (1 + 1 / len(windows))
+        between = fitted.between * (1 + min(_ALIKE / len(windows), 1))
         return Overdispersion(between, np.maximum(fitted.reach + lost, seen), fitted.windows)
 
     if seasons is not None:

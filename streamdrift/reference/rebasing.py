@@ -193,9 +193,8 @@ class _Rebaser:
         if self._change.drifting.any():
             highest = np.maximum(highest, was)
         # `OutputCounter` takes the share of rows that carry an output from these counts.
-        new = OutputBaseline(
-            self._scale * cells.sum(axis=0), fitted.correlation, highest.clip(0, 1)
-        )
+        (counts,) = scale_counts(cells.sum(axis=0)[None].astype(np.int64), self._scale)
+        new = OutputBaseline(counts.astype(np.float64), fitted.correlation, highest.clip(0, 1))
         return new.allow_for(list(cells))
 
     def _model(self, fitted: ModelBaseline, old: ModelBaseline) -> ModelBaseline:

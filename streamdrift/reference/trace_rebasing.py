@@ -16,6 +16,7 @@ from streamdrift.baseline.trace_baseline import Steps, TraceBaseline, row_moment
 from streamdrift.baseline.traces import Statistic, measure_traces
 from streamdrift.baseline.ztest import score_moments
 from streamdrift.detectors.faults import RELATIONS
+from streamdrift.detectors.steps import STEADY_GAIN
 from streamdrift.encoder import Encoder
 from streamdrift.records.batch import Flags, Floats, Ints
 from streamdrift.sketches import Summary, SummaryStack
@@ -52,9 +53,10 @@ def rebase_traces(
     centre[np.isnan(first.centre)] = np.nan
 
     # Whatever is measured in deviations varies as much more as the values, or their residuals, do.
-    growth = np.nan_to_num(np.exp(centre - first.centre), nan=1).clip(_MIN_SCALE)
-    scale, factors = growth[Statistic.SPREAD], np.ones(centre.shape)
-    factors[_IN_DEVIATIONS], factors[Statistic.RESIDUAL] = scale, growth[Statistic.MISFIT]
+    logarithms = (centre - first.centre)[[Statistic.SPREAD, Statistic.MISFIT]]
+    scale, misfit = np.exp(np.nan_to_num(logarithms)).clip(_MIN_SCALE)
+    factors = np.ones(centre.shape)
+    factors[_IN_DEVIATIONS], factors[Statistic.RESIDUAL] = scale, misfit
     variance, skew = row_moments(encoder, centre, counts, sums)
     variance[..., exact], skew[..., exact] = _exact_moments(
         encoder, fitted, np.array([variance, skew]), scale
@@ -70,11 +72,13 @@ def rebase_traces(
     if first.steps and steps:
         deviation, reach = factors * first.steps.deviation, factors * first.steps.reach
         steps = Steps(steps.gain, pick(deviation, steps.deviation), pick(reach, steps.reach))
-    # The new centre is as uncertain as a mean of so few windows.
-    wider = factors * np.sqrt(1 + 1 / len(windows))
-    below, above = (
-        centre + wider * (each - first.centre) for each in (first.lowest, first.highest)
-    )
+    # The new centre is as uncertain as a mean of so few windows. One that wanders may have been
+    # anywhere in its range.
+    wanders = first.steps is None or first.steps.gain > STEADY_GAIN
+    wider = factors * np.sqrt(1 + np.where(wanders, 1, 1 / len(windows)))
+    width = factors * (first.highest - first.lowest)
+    below = centre - np.where(wanders, width, wider * (first.centre - first.lowest))
+    above = centre + np.where(wanders, width, wider * (first.highest - first.centre))
     return replace(
         current,
         centre=pick(centre, current.centre),

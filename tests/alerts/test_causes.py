@@ -60,6 +60,7 @@ def drawn(alerts):
         pytest.param("LLSLSS..", "", "+A0 -A7", id="another test of the same change"),
         pytest.param("LLLLLLLL..", "~~~~llll..", "+A0 -A9", id="creeping"),
         pytest.param("LL....." * 5 + "." * 5, "", "+A0 -A3 +A7 -A37", id="weekly"),
+        pytest.param("L....M..", "", "+A0 -A2 +B5 -B7", id="another kind soon after"),
         pytest.param("L" + "." * 30 + "L..", "", "+A0 -A2 +B31 -B33", id="long after"),
     ],
 )
