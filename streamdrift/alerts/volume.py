@@ -23,6 +23,8 @@ _MIN_USUAL_ROWS = 30
 _RECENT, _MIN_RECENT = 7, 3
 # A collapse that lasts for this many windows, and for a day, is the new normal.
 _LASTING_WINDOWS = 24
+# No outage lasts so long. A window beyond such a gap holds stray times, or begins another stream.
+_MAX_GAP = 30 * DAY
 
 
 class VolumeState(Stored):
@@ -32,6 +34,8 @@ class VolumeState(Stored):
     """Collapsed windows in a row."""
     adopted: bool = False
     """The last collapse became the new normal."""
+    start: int | None = None
+    """Of the last window."""
 
 
 class Volume:
@@ -46,7 +50,10 @@ class Volume:
         """Take the next window. Return None if it is too early, or too quiet, to say."""
         if window.start is None:
             return None
-        state, (lowest, usual) = self.state, self._usual_rows(to_microseconds(window.start))
+        state, start = self.state, to_microseconds(window.start)
+        if state.start is not None and start - state.start > _MAX_GAP + self._lasting * self._every:
+            state.levels = []
+        state.start, (lowest, usual) = start, self._usual_rows(start)
         level = median(state.levels) if len(state.levels) >= _MIN_RECENT else 0
         judged = level * lowest >= _MIN_USUAL_ROWS
         if judged and rows < self._share * level * lowest:

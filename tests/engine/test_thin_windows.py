@@ -78,6 +78,13 @@ def test_a_result_says_on_what_its_verdict_rests():
     assert results[3].features["x"].mean == pytest.approx(batch.numeric[0, 90:126].mean())
 
 
+def test_a_trickle_of_stray_times_raises_no_alert_in_a_backtest():
+    batch = Batch.concat([minute(at, 600) for at in range(20)])
+    batch.time[::300] += 365 * DAY * 1_000_000
+    results, alerts = backtest(batch, make_monitor(), shop_reference())
+    assert len(results) == 40 and not alerts
+
+
 def test_row_count_windows_add_up_too():
     results = backtest(minute(0), make_monitor({"rows": 20}), shop_reference())[0]
     assert [each.basis and each.basis.rows for each in results] == [None] + [40] * 5

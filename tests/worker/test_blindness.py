@@ -27,7 +27,7 @@ def without_score(events):
             minutes(2, 4),
             [b"junk"] * 320,
         ),
-        ("thin", "no_data", "too thin to judge", minutes(2, 7, 1)[::2], minutes(2, 7, 1)[1::2]),
+        ("thin", "no_data", "too thin to judge", minutes(2, 7, 1), []),
         (
             "outputs",
             "data_quality",
