@@ -71,6 +71,24 @@ class EmbeddingBaseline:
             reach=np.maximum(self.reach, unseen * headroom(excess)),
         )
 
+    def rebased(self, sums: Floats, rows: float) -> Self:
+        """Return the baseline of other rows, of which only the sums are known.
+
+        Novel rows weigh more, so they vary more, and the eigenvalues grow with the total variance.
+        A new topic also adds a direction of its own. If it holds a fifth of the rows or more, the
+        variance along that is at most four times the squared move of the mean. It is taken to be
+        no more than a quarter of the total, which keeps another model's vectors watched.
+        """
+        before, after = self.sums / self.rows, sums / rows
+        variance = after[:, -1] - np.square(after[:, :-1]).sum(axis=1)
+        usual = self.eigenvalues.sum(axis=1).clip(ROUNDING_ERROR)
+        growth = np.maximum(variance / usual, 1)
+        eigenvalues = np.sort(self.eigenvalues) * growth[:, None]
+        move = np.square(after - before)[:, :-1].sum(axis=1)
+        eigenvalues[:, 0] += np.minimum(4 * move, variance / 4)
+        between, spread, reach = growth * np.array([self.between, self.spread, self.reach])
+        return type(self)(sums, rows, eigenvalues, between, spread, reach)
+
     def _deviation(self, rows: Floats) -> Floats:
         """Return the deviation that sampling gives D."""
         scale = np.sqrt(2 * np.square(self.eigenvalues).sum(axis=1))

@@ -174,7 +174,7 @@ class _Rebaser:
             return old
         few = 1 + 1 / len(self._windows)
         sums = self._parts[sums_part(slot)]
-        return replace(fitted, sums=sums, rows=float(rows), between=few * fitted.between)
+        return replace(fitted, between=few * fitted.between).rebased(sums, float(rows))
 
     def _output(
         self, key: OutputKey, fitted: OutputBaseline, old: OutputBaseline
