@@ -102,7 +102,7 @@ class PerformanceTracker:
         )
 
     def report(self) -> Iterator[PerformanceResult]:
-        """Yield, in order, each labelled window that has changed."""
+        """Yield, in order, each labelled window that has changed. The caller must exhaust this."""
         self.work = len(self._reported) * _ROWS_A_VERDICT
         for joined in self.join.changes():
             self.work += len(joined.records) + _ROWS_A_WINDOW
@@ -117,13 +117,13 @@ class PerformanceTracker:
             )
             self._alone.pop(number, None)
             yield self._result(joined, counts, revision)
-
-    def announce(self) -> list[Alert]:
-        """Return the alerts that follow from what has been reported."""
         self._judge_pools()
         pooled = {pool[-1]: verdict for (pool, _), verdict in self._pooled.items()}
         verdicts = pooled | self._alone
         self.incidents.verdicts = {at: verdict for at, verdict in verdicts.items() if verdict}
+
+    def announce(self) -> list[Alert]:
+        """Return the alerts that follow from what has been reported."""
         return self.incidents.announce()
 
     def expire(self, now: int) -> None:

@@ -2,11 +2,12 @@
 
 import threading
 from collections import deque
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 
 from streamdrift.alerts.silencer import Muted
 from streamdrift.config import Monitor
+from streamdrift.errors import StreamdriftError
 from streamdrift.kafka.clients import Cluster
 from streamdrift.kafka.outages import Unavailable
 from streamdrift.kafka.topics import ensure_topics
@@ -55,7 +56,8 @@ class JoinThread:
         while self._is_wanted():
             try:
                 if failed:  # One of the monitor's topics may have been deleted.
-                    ensure_topics(self._monitor, self._cluster)
+                    with suppress(StreamdriftError):  # The brokers may still be down.
+                        ensure_topics(self._monitor, self._cluster)
                 with closing(self._new_task()) as task:
                     self._serve(task)
             except Unavailable as error:

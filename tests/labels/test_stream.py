@@ -141,6 +141,7 @@ def test_a_mute_holds_the_alert_back_until_it_ends():
 def test_an_incident_outlives_its_windows_and_ends_with_good_ones():
     bad, good = late.predictions("binary", 2), late.predictions("binary", 2, first=2)
     joiner = Joiner("binary").send(bad, flipped(bad))
+    joiner.restart()
     joiner.turn(seconds=40 * DAY // SECOND)
     joiner.restart()
     assert (joiner.settle().told(), joiner.stream.tracker.join.waiting) == (["firing"], 0)
