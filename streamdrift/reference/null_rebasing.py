@@ -13,7 +13,7 @@ import numpy as np
 from streamdrift.baseline.baseline import NullModel
 from streamdrift.baseline.seasons import TimeSpan
 from streamdrift.baseline.ztest import MIN_DEVIATION, Overdispersion, ScoreMoments
-from streamdrift.detectors.base import CalibrationSample, Population
+from streamdrift.detectors.base import EVERY_FEATURE, CalibrationSample, Population
 from streamdrift.detectors.mean_tests import MeanTests
 from streamdrift.detectors.shares import Shares
 from streamdrift.encoder.binning import Binning
@@ -38,6 +38,8 @@ class Change:
     accepted: Flags
     drifting: Flags
     """Features that are not accepted, and drift in the same windows."""
+    unresolved: Flags
+    """Accepted features whose values the bins no longer tell apart."""
     sample: RowSample
 
     def touches(self, features: Ints, mask: Flags | None = None) -> Flags:
@@ -91,18 +93,23 @@ def _move(
     moments = _moments(change, tests, rows.sum(axis=0))
     seen = Overdispersion.fit((values - means) * (rows > 0), rows, moments).reach
     # No window shows what a test will give once a drifting feature that it looks at has recovered.
-    seen = np.where(change.touches(inputs, change.drifting), _BEYOND_REACH, seen)
+    unknown = change.touches(inputs, change.drifting)
+    if null.overdispersion is not None:
+        # Nor how it wanders once an unresolved feature's score has stopped following the others.
+        joint = (inputs[0] != inputs[1]) | (inputs[0] == EVERY_FEATURE)
+        unknown |= joint & change.touches(inputs, change.unresolved)
+    seen = np.where(unknown, _BEYOND_REACH, seen)
 
     def widen(fitted: Overdispersion, lost: Floats | float = 0.0) -> Overdispersion:
         between = fitted.between * (1 + min(_ALIKE / len(windows), 1))
         return Overdispersion(between, np.maximum(fitted.reach + lost, seen), fitted.windows)
 
     if seasons is not None:
-        unknown = change.accepted[change.binning.schema.select("numeric")]
+        accepted = change.accepted[change.binning.schema.select("numeric")]
         seasons = replace(
             seasons,
             overdispersion=widen(seasons.overdispersion, lost),
-            means=np.where(unknown, np.nan, seasons.means),
+            means=np.where(accepted, np.nan, seasons.means),
         )
     overdispersion = widen(null.overdispersion or _none(len(tests)))
     return NullModel(null.sketch, means, moments, overdispersion, seasons), rows.any(axis=0)

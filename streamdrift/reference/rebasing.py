@@ -61,11 +61,13 @@ class _Rebaser:
         self._spans = [None if start is None else (start, start + every) for start in starts]
         features = np.array(self._encoder.schema.names)
         accepted = np.isin(features, list(names)) | (not names)
+        self._counts = np.sum([each.whole.counts for each in windows], axis=0)
         self._change = Change(
             self._encoder.binning,
             self._old.detectors,
             accepted,
             np.isin(features, list(drifting)),
+            accepted & unresolved(self._encoder, self._fitted.sketch.counts, self._counts),
             _pooled_sample(windows, len(features)),
         )
         outputs = set(monitor.input.outputs)
@@ -117,8 +119,7 @@ class _Rebaser:
     def _bin_sums(self) -> Floats:
         """Scale the sums with the rounded counts, so that each bin keeps its exact mean."""
         sums, numeric = self._parts["sums"], self._encoder.schema.select("numeric")
-        counts = np.sum([each.whole.counts for each in self._windows], axis=0)
-        factors = scale_counts(counts, self._scale) / np.maximum(counts, 1)
+        factors = scale_counts(self._counts, self._scale) / np.maximum(self._counts, 1)
         scaled: Floats = sums * factors[numeric, : sums.shape[1]]
         return scaled
 
@@ -160,8 +161,9 @@ class _Rebaser:
     def _tables(self, old: PairTables) -> PairTables:
         new = PairTables.fit(old.grid, self._change.sample.bins)
         touched = self._change.touches(old.grid.pairs)
-        # The table of an accepted feature and a drifting one is unknown. One row stands for that.
-        rows = np.where(self._change.touches(old.grid.pairs, self._change.drifting), 1, new.rows)
+        # A table with a drifting or unresolved feature is unknown. One row stands for that.
+        unknown = self._change.drifting | self._change.unresolved
+        rows = np.where(self._change.touches(old.grid.pairs, unknown), 1, new.rows)
         shares = np.where(touched[:, None], new.shares, old.shares)
         return replace(old, shares=shares, rows=np.where(touched, rows, old.rows))
 
