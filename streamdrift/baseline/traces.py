@@ -11,7 +11,6 @@ import numpy as np
 
 from streamdrift.encoder import Encoder
 from streamdrift.encoder.probes import BUCKETS, Probes
-from streamdrift.encoder.timeline import smoothness
 from streamdrift.records.batch import Flags, Floats, Ints
 from streamdrift.sketches import SummaryStack
 from streamdrift.sketches.bins import MISSING
@@ -102,7 +101,9 @@ def measure_traces(encoder: Encoder, windows: SummaryStack, exact: Flags | None 
                 traces[statistic][:, exact] = values[:, exact[numeric]]
         if probes.timeline is not None:
             followed = numeric.start + probes.timeline.followed
-            traces[Statistic.SMOOTHNESS][:, followed] = smoothness(windows.parts["timeline"])
+            traces[Statistic.SMOOTHNESS][:, followed] = probes.timeline.smoothness(
+                windows.parts["timeline"]
+            )
         named, rows = (
             windows.counts[:, categorical, FIRST_CATEGORY:MISSING],
             present[:, categorical],

@@ -169,24 +169,19 @@ class FaultTests:
     def _follow(self, steps: Steps, series: Floats) -> Stepped:
         """Take the traces with a first axis over time, and a second over the assessed windows."""
         centre, found = self.usual.centre, Stepped.none(series[-1])
-        limits = np.where(self._steps.any(axis=0), self.step_limits, np.inf) + np.zeros(
-            found.ages.shape
-        )
+        limits = np.full(found.ages.shape, np.where(self._steps.any(0), self.step_limits, np.inf))
         # A regression that has lately fitted badly has less steady residuals too.
         misfit = median(np.exp(series[:-1, :, Statistic.MISFIT] - centre[Statistic.MISFIT]), 1)
         limits[:, Statistic.RESIDUAL] *= np.maximum(misfit, 1)
         # A forecast lies among the earlier values, so most statistics cannot have jumped at all.
-        at = np.nonzero(np.fmax.reduce(series) - np.fmin.reduce(series) > limits)
-        if len(at[0]):
-            own, kind = series[:, *at], at[1:]
-            thinness = thinness_of(series, centre)[:, at[0], 0, at[2]]
-            strengths, origins, ages = follow(
-                own, thinness, limits[at], steps.gain[kind], centre[kind]
-            )
-            counted = np.where(own[-1] > origins, *self._steps[:, at[1], 0])
-            found.strengths[at], found.origins[at], found.ages[at] = (
-                counted * strengths,
-                origins,
-                ages,
-            )
+        at = windows, rows, features = np.nonzero(
+            np.fmax.reduce(series) - np.fmin.reduce(series) > limits
+        )
+        if len(windows):
+            own, kind = series[:, windows, rows, features], (rows, features)
+            thinness = thinness_of(series, centre)[:, windows, 0, features]
+            stepped = follow(own, thinness, limits[at], steps.gain[kind], centre[kind])
+            for everywhere, here in zip(found, stepped, strict=True):
+                everywhere[at] = here
+            found.strengths[at] *= np.where(own[-1] > stepped.origins, *self._steps[:, rows, 0])
         return found

@@ -254,9 +254,10 @@ class Regressions(Record):
 
 class Timeline(Record):
     model = timeline.Timeline
-    followed: Annotated[Array, "i _"]
+    followed: Annotated[Array, "i followed"]
     slices: int
     length: int
+    flat: Annotated[Array, "f followed"]
 
 
 class Probes(Record):
