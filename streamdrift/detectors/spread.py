@@ -11,6 +11,7 @@ import numpy as np
 from streamdrift.baseline.ztest import ScoreMoments
 from streamdrift.detectors.base import CalibrationSample, Measurement
 from streamdrift.detectors.location import Location
+from streamdrift.encoder.copula import SCORE_GRID, on_grid
 from streamdrift.sketches import SummaryStack
 
 
@@ -26,4 +27,7 @@ class Spread(Location):
         return Measurement(variance * rows / np.maximum(rows - 1, 1), rows)
 
     def moments(self, sample: CalibrationSample) -> ScoreMoments:
-        return self.moments_of(self.normal**2)
+        # A reference's scores are centred, to within their grid. Those of accepted rows are not.
+        (shares,), _ = self.shares(SummaryStack([self.population.sketch]))
+        centre = on_grid(np.vecdot(shares, self.normal), SCORE_GRID)
+        return self.moments_of((self.normal - centre[:, None]) ** 2)

@@ -12,6 +12,7 @@ from streamdrift.encoder.regions import POINT_GRID
 from streamdrift.errors import ConfigError, InputError
 from streamdrift.evaluation import WindowEvaluator
 from streamdrift.reference import Reference
+from streamdrift.reference.rebasing import AcceptedWindows, rebase
 from streamdrift.sketches import Summary
 from tests.embeddings.topics import TOPICS, vectors
 from tests.watching import Watch, kinds, to_batch, to_monitor
@@ -115,6 +116,21 @@ def test_windows_may_wander_as_the_reference_did():
     later = [wandering(at) for at in range(30, 130)]
     assert flagged(tolerant, later) <= 2 and flagged(watch(), later[:10]) > 5
     assert flagged(tolerant, [wandering(at, new=0.2) for at in range(5)]) == 5
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [lambda seed: vectors(seed, ROWS, new=0.3), lambda seed: vectors(seed, ROWS)[:, ::-1]],
+    ids=["a new topic", "another model"],
+)
+def test_an_accepted_change_is_calm_and_the_next_is_found(draw):
+    monitor, reference = watch().monitor, watch().reference
+    summaries = [watch().summarize({"v": draw(at)}) for at in range(1, 46)]
+    accepted = AcceptedWindows(summaries[:5], [None] * 5, (), ())
+    baseline = rebase(monitor, reference, reference.baseline, accepted)
+    evaluator = WindowEvaluator(reference, monitor, baseline)
+    assert sum(evaluator.assess(each)[0].status == "drift" for each in summaries[5:]) <= 1
+    assert evaluator.assess(watch().summarize({"v": -draw(0)}))[0].status == "drift"
 
 
 def test_each_of_several_embeddings_is_judged_beside_other_features_and_in_segments():
