@@ -89,6 +89,7 @@ class DriftIncidents:
     def __init__(self, monitor: Monitor, factory: AlertFactory, state: IncidentsState) -> None:
         self.state, self._factory, self._settings = state, factory, monitor.alerts
         self._places = {name: at for at, name in enumerate(monitor.input.features)}
+        self._numbers = set(monitor.input.numeric)
         self._memory = min(MAX_PATIENCE, _MAX_MEMORY // (monitor.window.every or 1))
         if monitor.alerts.resolve_after:
             self._memory = 0  # The user has said when an incident is over.
@@ -160,6 +161,9 @@ class DriftIncidents:
         self, finding: Finding, known: Sequence[set[Cause]], verdict: WindowVerdict
     ) -> int | None:
         """Return the place of the open incident to which a finding belongs, if there is one."""
+        if finding.kind == "unseen" and finding.features[0] in self._numbers:
+            # New values of a number are one more way to describe a change in its distribution.
+            finding = replace(finding, kind="share")
         causes, state = causes_of(finding), self.state
         for at, held in enumerate(known):
             if not held.isdisjoint(causes):
@@ -180,6 +184,10 @@ class DriftIncidents:
             return False
         at = self._places[name]
         return before[at] >= _CREEP * max(verdict.strengths[at], 1)
+
+    def _strength(self, cause: Cause, verdict: WindowVerdict) -> float:
+        at = self._places.get(cause.feature or "")
+        return 0 if at is None or cause.segment or not verdict.strengths else verdict.strengths[at]
 
     def _follow(
         self, incident: Incident, findings: list[Finding], verdict: WindowVerdict
@@ -230,6 +238,12 @@ class DriftIncidents:
     def _note(self, incident: Incident, findings: list[Finding], verdict: WindowVerdict) -> None:
         count = self.state.count
         seen = dict.fromkeys(cause for finding in findings for cause in causes_of(finding))
+        # A feature's finding may be another incident's, while its distribution is still off.
+        seen |= dict.fromkeys(
+            cause
+            for cause in incident.since(count - self._patience(incident))
+            if cause.family == DISTRIBUTION and self._strength(cause, verdict) > 1
+        )
         kept = max(self._memory, self._patience(incident))
         causes = {
             at: [cause for cause in causes if cause not in seen]
@@ -237,7 +251,7 @@ class DriftIncidents:
             if at >= count - kept
         } | {count: list(seen)}
         incident.causes = {at: each for at, each in causes.items() if each}
-        if findings:
+        if seen:
             incident.seen = verdict.index
         named = features_of([*incident.since(0), *seen])
         if not set(named) <= set(incident.alert.features):

@@ -17,6 +17,7 @@ MARKS = {
     "L": ("location", 4.0, "critical"),
     "l": ("location", 1.1, "info"),
     "S": ("spread", 4.0, "critical"),
+    "U": ("unseen", 4.0, "critical"),
     "M": ("missing", 4.0, "warning"),
 }
 
@@ -56,8 +57,8 @@ def drawn(alerts):
         pytest.param("LLLLLLLL..", "...LL.....", "+A0 +B3 -B6 -A9", id="a new feature"),
         pytest.param("LLLLLLLL..", "...ll.....", "+A0 +B4 -B6 -A9", id="a weak new feature"),
         pytest.param("LLLLLLLL..", "...l.l....", "+A0 -A9", id="flukes"),
-        pytest.param("LLLMM..", "", "+A0 +B3 -A4 -B6", id="a new kind"),
-        pytest.param("LLSLSS..", "", "+A0 -A7", id="another test of the same change"),
+        pytest.param("LLLMMLL..", "", "+A0 +B3 -B6 -A8", id="a new kind"),
+        pytest.param("LLSUUS..", "", "+A0 -A7", id="another test of the same change"),
         pytest.param("LLLLLLLL..", "~~~~llll..", "+A0 -A9", id="creeping"),
         pytest.param("LL....." * 5 + "." * 5, "", "+A0 -A3 +A7 -A37", id="weekly"),
         pytest.param("L....M..", "", "+A0 -A2 +B5 -B7", id="another kind soon after"),
