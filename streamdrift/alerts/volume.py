@@ -52,7 +52,7 @@ class Volume:
             return None
         state, start = self.state, to_microseconds(window.start)
         if state.start is not None and start - state.start > _MAX_GAP + self._lasting * self._every:
-            state.levels = []
+            state.levels, state.collapsed = [], 0
         state.start, (lowest, usual) = start, self._usual_rows(start)
         level = median(state.levels) if len(state.levels) >= _MIN_RECENT else 0
         judged = level * lowest >= _MIN_USUAL_ROWS

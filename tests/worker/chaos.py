@@ -190,7 +190,11 @@ class Chaos:
 def check_alerts(live, replayed, provisional):
     """None is lost, and any other comes from a provisional result and is no longer standing."""
     wanted = [alert["id"] for alert in replayed]
-    assert set(wanted) <= {alert["id"] for alert in live}
+    told = {alert["id"] for alert in live}
+    lost = [
+        itemgetter("kind", "state", "window", "summary")(a) for a in replayed if a["id"] not in told
+    ]
+    assert not lost, lost
     assert firing(live) == firing(replayed)
     extra = [alert for alert in live if alert["id"] not in wanted]
     for alert in extra:
