@@ -9,6 +9,7 @@ from tempfile import TemporaryFile
 
 from streamdrift.alerts.silencer import Silencer
 from streamdrift.alerts.state_machine import AlertStateMachine
+from streamdrift.config.base import DAY
 from streamdrift.engine import ResultBuilder, WindowAccumulator, config_fingerprint
 from streamdrift.engine.muting import muted_in
 from streamdrift.engine.rejections import assign_rejections
@@ -27,6 +28,8 @@ from streamdrift.writing import explained
 
 # Windows that gather rows in memory at once. In a sorted file, one or two do.
 _MAX_GATHERING = 256
+# No partition runs so far ahead of the others, so a window beyond this holds wrong timestamps.
+_MAX_LEAD = 30 * DAY
 
 
 class Replay:
@@ -74,10 +77,15 @@ class Replay:
             spill.put(window, accumulator.compact(self._reference))
         if self.labels is not None:
             self.labels.finish()
+        first_stray, counted = self._first_stray_window(), 0
         for result, verdict, _ in results.build(self._totals(spill), spill):
             muted = muted_in(controls, spans, verdict.index)
             yield from self.labels.merge(result, muted) if self.labels else [result]
             results.baselines.seal(verdict.index)
+            # If most rows lie ahead of where a topic ends, then it ends in a backfill.
+            if verdict.index >= first_stray and 2 * counted > self.accounting.used:
+                continue
+            counted += verdict.window.rows * (verdict.index < first_stray)
             yield from silencer.release(incidents.firing, muted)
             yield from silencer.filter(incidents.step(verdict), muted)
             yield from silencer.filter(incidents.accept_until(verdict.index + 1), muted)
@@ -122,6 +130,12 @@ class Replay:
                     yield gathering.popitem()
             yield from stale.items()
         yield from gathering.items()
+
+    def _first_stray_window(self) -> int:
+        """A worker's alerts leave out the windows far ahead of a topic. A file has no present."""
+        every = self._monitor.window.every
+        front = max((each.time for each in self._watermarks.values()), default=BEFORE_ALL)
+        return (front + _MAX_LEAD) // every + 2 if every and front > BEFORE_ALL else AFTER_ALL
 
     def _first_open_window(self) -> int:
         """A file is all there is. In a topic, a window is final when a worker's would be."""
