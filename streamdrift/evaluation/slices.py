@@ -28,7 +28,7 @@ _MAX_NAME = 80
 _OF_WHOLE_ROWS = ("noise", "reconstruction")
 # Chosen on the streams of `benchmarks/rows.py`, as round numbers that even changes seldom reach.
 _MIN_EVIDENCE = 12.0
-_MIN_CONTRAST = 8.0  # A row of the slice has so many times the evidence of any other, on average.
+_MIN_CONTRAST = 4.0  # A row of the slice has so many times the evidence of any other, on average.
 _MOSTLY = 3.0  # In the cells where it grew, it gained so many times the rows that all others did,
 _MIN_Z = 5.0  # and a larger share than they did by so many standard errors.
 
@@ -51,13 +51,17 @@ class SliceFinder:
 
     def name(self, finding: Finding, features: Sequence[int], sample: RowSample) -> Finding:
         """Return the finding with its slice, or as it is. `features` are its features' numbers."""
-        if finding.segment is not None or finding.kind in _OF_WHOLE_ROWS or len(features) > 2:
+        if (
+            finding.segment is not None
+            or finding.kind in _OF_WHOLE_ROWS
+            or not 0 < len(features) <= 2
+        ):
             return finding
-        best = 0.0, 0, 0
+        best, focus = (0.0, 0, 0), self._focus(finding.kind, features[0], sample)
         for by in self._categorical:
             # A change in how a number goes with a category is one of that number in some category.
             if own := tuple(at for at in features if at != by):
-                evidence, category = self._concentration(own, by, finding.kind == "missing", sample)
+                evidence, category = self._concentration(own, by, focus, sample)
                 best = max(best, (evidence, by, category))
         _, by, category = best
         if not category:
@@ -66,13 +70,21 @@ class SliceFinder:
         where = f", mostly where {found.feature} is {found.value[:_MAX_NAME]!r}"
         return replace(finding, slice=found, message=finding.message + where)
 
+    def _focus(self, kind: str, feature: int, sample: RowSample) -> int | None:
+        """Return the one bin that a finding is about, so that the others' wander cannot hide it."""
+        if kind not in ("zeros", "frozen"):
+            return MISSING if kind == "missing" else None
+        usual = self._context.baseline.sketch.counts[feature]
+        seen = np.bincount(sample.bins[feature], minlength=BINS)
+        return int((seen / seen.sum() - usual / usual.sum())[:MISSING].argmax())
+
     def _concentration(
-        self, features: tuple[int, ...], by: int, missing: bool, sample: RowSample
+        self, features: tuple[int, ...], by: int, focus: int | None, sample: RowSample
     ) -> tuple[float, int]:
         """Return the evidence and the bin of a category that holds the change, or zeros."""
-        usual = self._usual(features, by, missing)
+        usual = self._usual(features, by, focus)
         # Each distinct row counts once, since its repeats are no further evidence.
-        seen = self._tabulate(sample.bins, features, usual.places[sample.bins[by]], missing)
+        seen = self._tabulate(sample.bins, features, usual.places[sample.bins[by]], focus)
         seen = np.pad(seen, ((0, len(usual.rows) - len(seen)), (0, 0)))
         rows = seen.sum(axis=1, keepdims=True)
         expected = rows * usual.shares
@@ -100,25 +112,27 @@ class SliceFinder:
         )
         return (evidence[at], int(np.argmax(usual.places == at))) if concentrated else (0.0, 0)
 
-    def _tabulate_reference(self, features: tuple[int, ...], by: int, missing: bool) -> _Usual:
+    def _tabulate_reference(self, features: tuple[int, ...], by: int, focus: int | None) -> _Usual:
         sample = self._context.baseline.sample
         counts = np.bincount(sample[by], minlength=BINS)[FIRST_CATEGORY:MISSING]
         named = FIRST_CATEGORY + np.flatnonzero(counts >= _MIN_USUAL_ROWS)
         places = np.full(BINS, len(named))
         places[named] = np.arange(len(named))
-        table = self._tabulate(sample, features, places[sample[by]], missing)
+        table = self._tabulate(sample, features, places[sample[by]], focus)
         table = np.pad(table, ((0, len(named) + 1 - len(table)), (0, 0)))
         # One row that is spread like all the others stands in for those that a category lacks.
         table += table.sum(axis=0) / table.sum()
         rows = table.sum(axis=1)
         return _Usual(places, table / rows[:, None], rows)
 
-    def _tabulate(self, bins: Bins, features: Sequence[int], places: Ints, missing: bool) -> Floats:
+    def _tabulate(
+        self, bins: Bins, features: Sequence[int], places: Ints, focus: int | None
+    ) -> Floats:
         """Count the rows by their category's place and their cell."""
         cells, width = places, 1
         for feature in features:
             grid = self._grid(_CELLS if len(features) == 1 else _PAIR_CELLS)[feature]
-            grid = np.arange(BINS) == MISSING if missing else grid
+            grid = grid if focus is None else np.arange(BINS) == focus
             side = int(grid.max()) + 1
             cells, width = cells * side + grid.take(bins[feature]), width * side
         table = np.bincount(cells, minlength=(int(places.max()) + 1) * width)
