@@ -90,14 +90,12 @@ def find_rows(monitor: Monitor, reference: Reference, incident: str, limit: int)
 
 
 def latest_firing(alerts: Sequence[Published], monitor: str, prefix: str) -> Published:
-    """Find an incident by the start of its id, or of the id of one of its alerts."""
-    prefix = prefix.strip().lower()
-    firing = {each.alert.incident: each for each in alerts if each.alert.state == "firing"}
-    named = [id for id in firing if id.startswith(prefix)] or [
-        *{it.alert.incident: 0 for it in alerts if it.alert.id.startswith(prefix)}.keys() & firing
-    ]
+    """Find an incident's alert by the start of its id. A firing alert's own id finds that one."""
+    prefix, fired = prefix.strip().lower(), [it for it in alerts if it.alert.state == "firing"]
+    named = {it.alert.incident: it for it in fired if it.alert.incident.startswith(prefix)}
+    named = named or {it.alert.id: it for it in fired if it.alert.id.startswith(prefix)}
     if prefix and len(named) == 1:
-        return firing[named[0]]
+        return named.popitem()[1]
     if prefix and named:
         raise ConfigError(
             f"{len(named):,} incidents of {monitor} begin with {prefix!r}: "

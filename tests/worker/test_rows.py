@@ -98,6 +98,11 @@ def test_normal_rows_do_not_fill_up_a_long_list(fleet):
     assert len(ids) > 35 and ids.str.starts_with("struck").mean() >= 0.9
 
 
+def test_an_alerts_own_id_finds_its_window(fleet):
+    first = fleet.alerts()[0]
+    assert streamdrift.rows(fleet.file, first["id"], limit=1).alert.id == first["id"]
+
+
 def test_a_huge_window_is_read_only_in_part(fleet, monkeypatch):
     monkeypatch.setattr(reading, "_MAX_ROWS", 400)
     found = streamdrift.rows(fleet.file, incident(fleet, "x0"), limit=10)
