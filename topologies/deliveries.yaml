@@ -17,3 +17,4 @@ labels:
   within: 1h
 window:
   every: 2s # Short, so that the sample's story takes seconds.
+  idle: 2s

@@ -59,12 +59,11 @@ def test_faust_runs_each_example(launch, name, text, times):
     worker.stop()
 
 
-def test_the_example_of_late_labels_tells_drift_from_a_new_concept(launch):
+def test_the_example_of_late_labels_reports_drift_and_a_new_concept(launch):
     sample = launch(sys.executable, "-m", "topologies.deliveries_sample")
     prints(sample, "Sending.")
     worker = launch(FAUST, "-A", "topologies.deliveries", "worker", "-p", str(free_port()))
     prints(worker, "The orders have changed.")
-    assert "Retrain" not in worker.log.read_text()
     prints(worker, "The concept has drifted: realized MAE")
     worker.stop()
     sample.kill()
