@@ -11,7 +11,7 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from streamdrift.records.events import Alert, Result
 from streamdrift.worker.evaluate_task import EvaluateTask
@@ -21,12 +21,12 @@ T = TypeVar("T")
 
 # One message can make thousands of windows due. The runner hears of them after so many seconds.
 _STRETCH = 0.1
-# A job that has not ended after so many seconds lets the next one start beside it.
-_TURN = 0.25
 
 
 @dataclass(kw_only=True)
 class Job:
+    turn: ClassVar[float]
+    """After so many seconds, the next job starts beside this one."""
     thread: Executor
     computing: asyncio.Lock
     """The worker's. Jobs that ran all at once would be no quicker, and each would take memory."""
@@ -35,7 +35,7 @@ class Job:
     async def compute(self, call: Callable[..., T], *arguments: object) -> T:
         async with self.computing:
             answer = asyncio.get_running_loop().run_in_executor(self.thread, call, *arguments)
-            await asyncio.wait([answer], timeout=_TURN)
+            await asyncio.wait([answer], timeout=self.turn)
         return await answer
 
     @contextmanager
@@ -51,11 +51,13 @@ class Job:
 
 @dataclass
 class Summarize(Job):
+    turn = 0.25  # It may be waiting for a schema registry, and takes little memory.
     summarize_task: SummarizeTask
 
 
 @dataclass
 class Evaluate(Job):
+    turn = 5.0  # It takes 10 MB or more, so on a slow machine many must not pile up.
     evaluate_task: EvaluateTask
     published: Callable[[Result | Alert], Awaitable[None]]
 
