@@ -15,6 +15,7 @@ from tests.registry import Registry, flat_avro_schema
 from tests.waiting import eventually
 from tests.worker.fleet import Fleet, assert_same, firing, minutes
 from tests.worker.folder import copies, edit
+from tests.worker.test_blindness import without_score
 from tests.worker.test_recovery import delete_records
 
 ANY_PORT = "127.0.0.1:0"
@@ -193,13 +194,14 @@ def test_status_tells_a_watched_monitor_from_one_that_is_blind_or_has_no_worker(
     (incident,) = eventually(lambda: firing(fleet.alerts()))
     assert re.search(rf"{incident}  drift \(\w+\): .*x0", status(3))
 
-    fleet.send(minutes(5, 10, 10))
+    fleet.send(without_score(minutes(5, 8, 400, shift=2)))
     eventually(lambda: health(fleet.file) == {fleet.name: "blind"})
     worker.stop()
-    fleet.send(minutes(10, 11, 70))
+    fleet.send(minutes(8, 9, 70))
     (report,) = json.loads(status(4, "--json"))
     assert (report["health"], report["workers"], report["lag"]) == ("stopped", 0, 70)
-    assert [each["incident"] for each in report["incidents"]] == [incident]
+    assert {each["incident"] for each in report["incidents"]} == firing(fleet.alerts())
+    assert incident in firing(fleet.alerts())
 
 
 def test_a_monitor_by_itself_alerts_once_however_often_a_gap_ends_its_worker(fleet_of):
