@@ -12,6 +12,7 @@ from streamdrift.engine.messages import Message
 from streamdrift.engine.muting import mutes_in_force
 from streamdrift.kafka import chunks
 from streamdrift.kafka.chunks import Record
+from streamdrift.kafka.controls import Spans
 from streamdrift.kafka.partial_store import TopicPartialStore, addressed
 from streamdrift.kafka.partition_reader import PartitionReader
 from streamdrift.records.events import Alert, Result
@@ -45,7 +46,8 @@ class EvaluateTask:
         self._partials = TopicPartialStore(store.cluster, monitor.topic("partials"))
         self.evaluator = _restore(store, epoch, reference, self._partials)
         self._announced = set(self.evaluator.controls.adopted)
-        self._spans = store.controls.spans(epoch.fingerprint)
+        self._written: tuple[Spans, Spans] | None = None
+        """The mutes' spans that were last written, and those that they were to replace."""
         self._resolutions = epoch.resolutions if checkpoint is None else []
         self._join_alerts: list[Alert] = []
         """The join has published these itself."""
@@ -120,9 +122,13 @@ class EvaluateTask:
             chunks.write(store.producer, epoch.id.encode(), [message])
             store.producer.push()
             self._announced.update(new)
-        if (spans := self.evaluator.controls.spans) != self._spans:
+        # A worker that was frozen may overwrite the spans, so they are held to what is stored.
+        spans, stored = self.evaluator.controls.spans, store.controls.spans(epoch.fingerprint)
+        if spans == stored:
+            self._written = None
+        elif (spans, stored) != self._written:
             store.controls.set_spans(epoch.fingerprint, spans)
-            self._spans = deepcopy(spans)
+            self._written = deepcopy(spans), stored
 
     def _muted(self) -> Muted:
         now = time.time_ns() // 1_000

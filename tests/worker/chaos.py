@@ -227,6 +227,7 @@ def run(folder, faults, seed, protocol="classic"):
         eventually(lambda: list(map(itemgetter("window", "final"), fleet.results())) == shapes, 120)
         eventually(lambda: fleet.accounting() == accounting, 120)
         chaos.stop()
+        alerts = fleet.replay()[1]  # Only now have the workers stored where each mute ended.
         # A result that stragglers in an earlier window changed has a higher revision.
         live, replayed = (
             [r | {"revision": 0} for r in each] for each in (fleet.results(), results)
