@@ -1,5 +1,5 @@
 # Apache Kafka, a worker and a sample producer. `docker compose up --build` prints the alerts, and
-# the live page is on http://localhost:6066. See docs/docker.md.
+# the live page is on http://localhost:6066. See docs/guides/docker.md.
 name: streamdrift
 
 x-streamdrift: &streamdrift

@@ -1,4 +1,4 @@
-"""Follows docs/contributing.md in a copy of the project."""
+"""Follows docs/guides/contributing.md in a copy of the project."""
 
 import os
 import re
@@ -12,7 +12,7 @@ import pytest
 from tests import loans
 
 ROOT = Path(__file__).parents[1]
-PAGE = (ROOT / "docs" / "contributing.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/guides/contributing.md").read_text(encoding="utf-8")
 
 USE_BOTH = """
 import numpy as np, polars as pl, streamdrift

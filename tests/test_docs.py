@@ -39,7 +39,7 @@ from tests.broker import Kafka, unique
 from tests.waiting import eventually
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 FENCE = re.compile(r"(?:<!-- test: ([^\n]*?) -->\s*?\n)?^( *)```(\w*)\n(.*?)^\2```", re.M | re.S)
 MARKS = re.compile(r"skip, .+|((kafka|stays up|exits \d)(, |$))*")

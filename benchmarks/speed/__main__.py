@@ -1,7 +1,7 @@
 """streamdrift's speed beside its peers, printed as Markdown tables. Runs on Linux.
 
-docs/performance.md gives the method. With STREAMDRIFT_TEST_KAFKA set, the benchmark uses that
-broker, and otherwise starts its own.
+docs/explanation/performance.md gives the method. With STREAMDRIFT_TEST_KAFKA set, the benchmark
+uses that broker, and otherwise starts its own.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
 `Decoder` parses each message, finds the rows inside it, extracts the monitor's fields by path and
 applies the *value rules*. Those say which number, category or time a raw value stands for (see
-docs/values.md), and are the same for messages, files and data frames.
+docs/reference/values.md), and are the same for messages, files and data frames.
 """
 
 from streamdrift.decoding.decoder import Decoder

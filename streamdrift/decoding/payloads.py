@@ -2,7 +2,7 @@
 
 These are the Open Inference Protocol (V2), the V1 protocol of TensorFlow Serving and KServe, Seldon
 Core's `ndarray` and `tensor`, and MLflow's data frames. `find_payloads` recognises them by their
-structure, and each is then read into columns. docs/model-servers.md shows them all.
+structure, and each is then read into columns. docs/guides/model-servers.md shows them all.
 """
 
 from collections.abc import Callable, Container, Iterator, Sequence

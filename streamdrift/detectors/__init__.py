@@ -1,6 +1,6 @@
 """Detectors: each measures some statistics of a window, tests them, and explains a failure.
 
-docs/contributing.md shows how to add one.
+docs/guides/contributing.md shows how to add one.
 """
 
 from pkgutil import resolve_name

@@ -6,7 +6,7 @@ from confluent_kafka import KafkaError
 
 from streamdrift.errors import ConfigError, StreamdriftError
 
-_ACLS = "docs/security.md lists the ACLs that each command needs."
+_ACLS = "docs/guides/security.md lists the ACLs that each command needs."
 _CREDENTIALS = "Check security.protocol, sasl.mechanism and the credentials under `kafka:`."
 _NOISE = re.compile(
     r"^\S+/bootstrap: |^Unable to produce message: |[.?: ]*( \(after \d+ms in state .*)?$"

@@ -1,7 +1,7 @@
 """The numbers that a result reports: of each feature, and of the model's performance.
 
 A result's fields, the names that limits accept, the exported columns and the Prometheus gauges all
-follow from the two lists here. docs/contributing.md shows how to add to them.
+follow from the two lists here. docs/guides/contributing.md shows how to add to them.
 """
 
 from pkgutil import resolve_name

@@ -28,7 +28,7 @@ BLIND_CAUSES = (
     "outputs",
     "labels",
 )
-"""Every way in which a monitor can fail to see. docs/observability.md describes them."""
+"""Every way in which a monitor can fail to see. docs/reference/observability.md describes them."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""On a broker that demands TLS, credentials and ACLs. The grants are those of docs/security.md."""
+"""On a broker that demands TLS, credentials and ACLs, with docs/guides/security.md's grants."""
 
 import base64
 import json

@@ -49,5 +49,7 @@ def test_effects_and_margins_have_gauges_of_their_own():
 
 
 def test_the_docs_list_every_metric():
-    page = (Path(__file__).parents[2] / "docs" / "observability.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/observability.md").read_text(
+        encoding="utf-8"
+    )
     assert set(re.findall(r"^\| `streamdrift_(\w+)`", page, re.MULTILINE)) == set(HELP)
