@@ -8,7 +8,7 @@ both samples and is tested on the other, and then the halves swap. So overfittin
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,10 +79,11 @@ class _Trainer:
     def __init__(self, half: _Half, grids: dict[int, Bins]) -> None:
         self.half = half
         self.grids = grids
-        self._pair_tables = lru_cache(maxsize=16)(self._tabulate_pairs)
         self.mean, self.covariance = half.moments(half.scores)
         self.precision = np.linalg.inv(self.covariance)
         self.cells = {side: look_up(grid, half.bins) for side, grid in grids.items()}
+        # A cache around a method would be a cycle, and keep a dropped trainer's arrays in memory.
+        self._pair_tables = lru_cache(16)(partial(_tabulate_pairs, self.cells[PAIR_CELLS[1]]))
         self.marginals = np.array(
             [half.table(row, TABLE_CELLS + 1) for row in self.cells[TABLE_CELLS]]
         )
@@ -149,12 +150,6 @@ class _Trainer:
         distance = np.triu(change.reshape(size, side + 1, size, side + 1).sum(axis=(1, 3)), 1)
         return features[list(divmod(distance.argmax(), size))]
 
-    def _tabulate_pairs(self, *features: int) -> Singles:
-        side = PAIR_CELLS[1]
-        indicators = one_hot(self.cells[side][features, :TEST_ROWS], side + 1)
-        shares: Singles = indicators @ indicators.T / indicators.shape[1]
-        return shares
-
     def _pair_table(self, window: _Half, pair: Features, side: int) -> Classifier:
         """Score rows by the log ratio of the two samples' joint histograms of a pair of features.
 
@@ -218,6 +213,12 @@ class DomainClassifier:
             known = ~np.isnan(target)
             targets[known] = shares[known] * target[known] / shares[known].sum()
         return _Half(bins, look_up(self._normal, bins), shares, targets, float(copies.sum()))
+
+
+def _tabulate_pairs(cells: Bins, *features: int) -> Singles:
+    indicators = one_hot(cells[features, :TEST_ROWS], PAIR_CELLS[1] + 1)
+    shares: Singles = indicators @ indicators.T / indicators.shape[1]
+    return shares
 
 
 def _outcome(p: _Half, q: _Half, before: Singles, after: Singles) -> tuple[float, float, float]:
