@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import replace
-from statistics import median_low
 from tempfile import TemporaryFile
 
 from streamdrift.alerts.silencer import Silencer
@@ -135,9 +134,7 @@ class Replay:
     def _first_stray_window(self) -> int:
         """A worker's alerts leave out the windows far ahead of a topic. A file has no present."""
         every = self._monitor.window.every
-        # One stray among the latest rows can hold a watermark ahead, but not their median.
-        latest = (median_low(each.recent) for each in self._watermarks.values() if each.recent)
-        front = max(latest, default=BEFORE_ALL)
+        front = max((each.time for each in self._watermarks.values()), default=BEFORE_ALL)
         return (front + _MAX_LEAD) // every + 2 if every and front > BEFORE_ALL else AFTER_ALL
 
     def _first_open_window(self) -> int:

@@ -24,7 +24,7 @@ _RECENT = 64
 
 class Watermark(Stored):
     time: int = BEFORE_ALL
-    """The latest time that three rows in a row have reached, and some recent row still does."""
+    """The latest time that three rows in a row have reached, and three recent rows still do."""
     peak: int = BEFORE_ALL
     """The furthest that three rows in a row have ever reached."""
     recent: list[int] = []
@@ -44,5 +44,5 @@ class Watermark(Stored):
         if len(new) >= _RUN:
             reached = int(np.minimum(np.minimum(new[:-2], new[1:-1]), new[2:]).max())
             self.peak = max(self.peak, reached)
-            self.time = min(max(self.time, reached), max(self.recent))
+            self.time = min(max(self.time, reached), sorted(self.recent)[-_RUN])
         return future
