@@ -22,8 +22,8 @@ from streamdrift.sketches.bins import BINS, Bins, Singles
 from streamdrift.sketches.sketch import Sketch
 from streamdrift.sketches.summary import Parts
 
-# The tests of traces get this share of the false-alarm budget. It costs the others 1 % in
-# sensitivity.
+# The tests of traces get this share of the false-alarm budget. That widens the others' limits
+# by 2 % at most.
 TRACE_BUDGET = 0.15
 
 
