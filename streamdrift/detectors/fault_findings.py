@@ -28,6 +28,7 @@ _OTHERS = [
     *(Statistic.SMOOTHNESS, Statistic.NEW, Statistic.MISSING),
 ]
 _LAG = 2  # A test near its limit may fail so many windows later than the fault's others.
+_VISIBLE = 0.05  # In deviations. A culprit's own residual may have moved less than the others'.
 _ALL = 0.995  # A share that is told as all the rows.
 _NONE = 0.001
 
@@ -123,9 +124,10 @@ class FaultExplainer:
     def _relation(self, culprit: Culprit, now: Trace) -> CandidateFinding:
         feature, before = culprit.features[0], culprit.before
         name, given = self._names(*culprit.features), self._given(feature)
+        moved = abs(now - before)[Statistic.RESIDUAL, feature]
         if len(culprit.features) > 1:
             message = f"{name} no longer agree with each other"
-        elif culprit.statistic == Statistic.RESIDUAL:
+        elif culprit.statistic == Statistic.RESIDUAL and moved >= _VISIBLE:
             size, direction = self._residual(culprit, now, ("up", "down"))
             means = change(before[Statistic.RAW_MEAN, feature], now[Statistic.RAW_MEAN, feature])
             message = f"{name} stepped {direction} by {size} relative to {given}: mean {means}"
