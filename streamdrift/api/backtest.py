@@ -28,13 +28,17 @@ if TYPE_CHECKING:
     import pandas
     from plotly.graph_objects import Figure
 
-Trend = Literal["reconstruction", "features", "magnitude", "effects", "performance"]
+Trend = Literal[
+    "reconstruction", "features", "segments", "magnitude", "effects", "outputs", "performance"
+]
 
 _TITLES = {
     "reconstruction": "Reconstruction error",
     "features": "Distance from the reference (Jensen-Shannon)",
+    "segments": "Each segment's strongest test, as a multiple of its limit",
     "magnitude": "Shift magnitude",
     "effects": "Effect on the target",
+    "outputs": "The model's outputs",
     "performance": "Performance: estimated (solid) and realized (dotted)",
 }
 
@@ -110,7 +114,9 @@ class Backtest:
         number = timeline.names.index(feature)
         counts = point.counts[timeline.bins[number]].astype(np.float64)
         shares, target = counts / max(1, counts.sum()), timeline.reference_profile.target
-        figure = closeups.distribution(timeline.profiles[number], shares, target)
+        profile = timeline.profiles[number]
+        tails = closeups.tails(profile, point.beyond.get(number), counts.sum())
+        figure = closeups.distribution(profile, shares, target, tails)
         return _figure(figure, f"{label(feature, 60)}, {wording.name(point.window)}")
 
     def plot_pair(self, window: int | str | date | None = None) -> "Figure":

@@ -2,12 +2,11 @@
 
 import click
 
+from streamdrift.records.commands import rows_command
 from streamdrift.records.events import Alert, Window
 from streamdrift.records.text import printable
 
 _SHOWN_FINDINGS = 5
-_KINDS_WITH_ROWS = ("drift", "slow_drift", "data_quality")
-_SHORT_ID = 8  # Hex digits, which two of a thousand incidents share with a chance of 1 in 8,000.
 
 
 def headline(alert: Alert) -> str:
@@ -36,8 +35,8 @@ def details(alert: Alert) -> list[str]:
     if measures and alert.state == "firing":
         lines.append(f"Shift: {', '.join(measures)}.")
     lines.append(f"Incident {alert.incident}.")
-    if alert.state == "firing" and alert.kind in _KINDS_WITH_ROWS:
-        lines[-1] += f" For its rows: streamdrift rows MONITOR {alert.incident[:_SHORT_ID]}"
+    if alert.state == "firing" and (command := rows_command(alert)):
+        lines[-1] += f" For its rows: {command}"
     return list(map(printable, lines))
 
 

@@ -47,6 +47,8 @@ class WindowAxis:
         first, last = self.x[self.shown[[0, -1]]] if spans else (0.0, 0.0)
         self.range: Floats = np.array([first - self.width / 2, last + self.width / 2])
         slots = np.rint((self.x[self.shown] - first) / self.width).astype(np.int64)
+        self.slots: Ints = slots
+        """For each window in view, how many windows after the first it lies."""
         self._per_column = int(slots.max(initial=0)) // _MAX_COLUMNS + 1
         self.column: Ints = slots // self._per_column
         """The column of each window in view. Many windows share one when there are many."""
@@ -64,6 +66,11 @@ class WindowAxis:
         by_value = positions[np.lexsort((values[positions], column))]
         firsts = np.flatnonzero(np.diff(column, prepend=-1))
         return np.unique(by_value[np.concatenate([firsts, firsts - 1])])
+
+    def breaks(self, positions: Ints) -> Ints:
+        """Return where a line through these positions must break, as a column has no value."""
+        columns = self.column[self.shown.searchsorted(positions)]
+        return np.flatnonzero(np.diff(columns) > 1) + 1
 
     def average(self, values: Floats) -> Floats:
         """Put each column's mean at its first window, and NaN at the others."""

@@ -1,12 +1,17 @@
 """Figures of one window: a feature's distribution, and a pair of features before and after."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from streamdrift.records.batch import Floats
-from streamdrift.records.measures import PairTable
+from streamdrift.records.measures import Beyond, PairTable
 from streamdrift.records.profile import Profile, Target
 from streamdrift.report import style
 from streamdrift.report.style import Json
+from streamdrift.report.timeline import MIN_SHOWN_SHARE
+from streamdrift.wording import figures
 
 # An outer bin reaches to the extreme value, so it is drawn at most this many times as wide as its
 # neighbour. This and the next two values were chosen for legibility.
@@ -20,14 +25,48 @@ _MIN_EFFECT_RANGE = 0.3
 _NAMED_TICKS = {"ticks": "", "ticklabeloverflow": "allow", "autotickangles": [0, -45, -90]}
 
 
-def distribution(profile: Profile, shares: Floats, target: Target) -> Json:
+# Values beyond the reference's range get a bar beside the axis, which gives up this much of the
+# figure's width. The bar takes this much.
+_TAIL_ROOM, _TAIL_BAR = 0.18, 0.12
+
+
+class Tail(NamedTuple):
+    """A window's values on one side of the reference's range."""
+
+    side: int
+    """0 below it, and 1 above."""
+    share: float
+    text: str
+
+
+def tails(profile: Profile, beyond: Beyond | None, rows: float) -> list[Tail]:
+    if beyond is None or profile.edges is None:
+        return []
+    sides = (
+        ("below", beyond.below, profile.edges[0], beyond.mean_below),
+        ("above", beyond.above, profile.edges[-1], beyond.mean_above),
+    )
+    found = []
+    for side, (word, count, limit, mean) in enumerate(sides):
+        if (share := count / rows) >= MIN_SHOWN_SHARE:
+            limit_text, *mean_text = figures(limit) if mean is None else figures(limit, mean)
+            lines = [f"<b>{share:.0%} {word} {limit_text}</b>", *(f"mean {it}" for it in mean_text)]
+            found.append(Tail(side, round(share, 5), "<br>".join(lines)))
+    return found
+
+
+def distribution(
+    profile: Profile, shares: Floats, target: Target, beyond: Sequence[Tail] = ()
+) -> Json:
     """Overlay the reference and a window, and draw beneath them each bin's effect on the target.
 
     A bar's area is its share of the rows, or its effect: the bin's target rate (`concept`) ×
     (window's share − reference's share). Traces keep that quantity in `customdata`, and
     `layout.meta` holds what the page needs to redraw the figure for another window.
     """
-    labels = [style.label(each, 22) for each in profile.labels]
+    labels, inside = style.labels(profile.labels, 22), shares.copy()
+    for tail in beyond:
+        inside[-tail.side] = max(0, inside[-tail.side] - tail.share)
     edges = _true_scale(profile)
     if edges is None:
         centres, widths = np.arange(len(labels), dtype=np.float64), np.ones(len(labels))
@@ -43,7 +82,7 @@ def distribution(profile: Profile, shares: Floats, target: Target) -> Json:
             "y": values / widths,
             "width": widths * (fill if edges is None else 1),
             "customdata": values,
-            "hovertext": labels,
+            "hovertext": list(map(style.tooltip, profile.labels)),
             "hovertemplate": f"%{{hovertext}}<br>{name} %{{customdata:{form}}}<extra></extra>",
             "marker": {"color": colour, "line": {"color": "white", "width": 0.5}},
         }
@@ -51,14 +90,15 @@ def distribution(profile: Profile, shares: Floats, target: Target) -> Json:
     reference = np.array(profile.shares)
     traces = [
         bars("Reference", reference, ".1%", "#ccd3db", 0.84),
-        bars("Window", shares, ".1%", style.BLUE, 0.4),
+        bars("Window", inside, ".1%", style.BLUE, 0.4),
     ]
     if edges is not None:  # The window's bars cover the reference's here, so they are translucent.
         outline = {"color": style.BLUE, "width": 1.25}
         traces[1]["marker"] = {"color": "rgba(43, 98, 168, 0.2)", "line": outline}
     # The y axis is labelled only if heights are shares, since densities mean little to a reader.
-    scale = {"tickformat": "~%", "showticklabels": edges is None, "showgrid": edges is None}
-    layout: Json = {"yaxis": style.y_axis(**scale)}
+    scale: Json = {"tickformat": "~%", "showticklabels": edges is None, "showgrid": edges is None}
+    scale |= {"anchor": "free"}
+    layout: Json = {"annotations": [], "yaxis": style.y_axis(**scale)}
     if profile.concept is not None:
         concept = np.array(profile.concept)
         effect = concept * (shares - reference) * shares.any()
@@ -79,15 +119,38 @@ def distribution(profile: Profile, shares: Floats, target: Target) -> Json:
             "yaxis2": style.y_axis(domain=[0, 0.3], nticks=4, **scale_below, **floor),
             "annotations": [style.heading("Effect on the target", 0, 0.31)],
         }
-    return style.figure(
+    tail_width = 1.0 if edges is None else widths.sum() * _TAIL_BAR / (1 - _TAIL_ROOM)
+    templates = [_tail_template(side, tail_width) for side in (0, 1)]
+    figure = style.figure(
         traces,
         320 if profile.concept is None else 420,
-        xaxis=xaxis | {"fixedrange": True},
+        xaxis=xaxis | {"fixedrange": True, "domain": [0, 1]},
         barmode="overlay",
         showlegend=True,
-        meta={"widths": widths, "concept": profile.concept},
+        meta={"widths": widths, "concept": profile.concept, "tails": templates},
+        shapes=[],
         **layout,
     )
+    for side, share, text in beyond:
+        template, layout = templates[side], figure["layout"]
+        layout["xaxis"]["domain"][side] = template["edge"]
+        layout["shapes"].append(template["bar"] | {"y1": share / tail_width})
+        layout["annotations"].append(template["note"] | {"y": share / tail_width, "text": text})
+    return figure
+
+
+def _tail_template(side: int, width: float) -> Json:
+    """Return a tail's bar and note, without their height. `width` is the bar's in the x unit."""
+    place = {"xref": "paper", "yref": "y"}
+    fill = {"fillcolor": "rgba(201, 63, 44, 0.3)", "line": {"color": style.RED, "width": 1.25}}
+    anchor = ("left", "right")[side]
+    font = {"font": {"color": style.RED}, "align": anchor, "showarrow": False}
+    return {
+        "width": width,
+        "edge": abs(side - _TAIL_ROOM),
+        "bar": {"type": "rect", "x0": side, "x1": abs(side - _TAIL_BAR), "y0": 0, **place, **fill},
+        "note": {"x": side, "xanchor": anchor, "yanchor": "bottom", **place, **font},
+    }
 
 
 def pair(features: list[str], table: PairTable) -> Json:
@@ -105,11 +168,11 @@ def pair(features: list[str], table: PairTable) -> Json:
         for axis, shares in (("x", table.reference), ("x2", table.window))
     ]
 
-    def ticks(feature: str, labels: list[str]) -> Json:
+    def ticks(title: str, labels: list[str]) -> Json:
         return {
-            "title": {"text": style.label(feature), "font": {"size": 12, "color": style.INK}},
+            "title": {"text": title, "font": {"size": 12, "color": style.INK}},
             "tickvals": list(range(len(labels))),
-            "ticktext": [style.label(each, 22) for each in labels],
+            "ticktext": style.labels(labels, 22),
             "tickfont": {"size": 10},
             **_NAMED_TICKS,
             "showline": False,
@@ -118,13 +181,14 @@ def pair(features: list[str], table: PairTable) -> Json:
             "fixedrange": True,
         }
 
-    columns = ticks(features[1], table.columns)
+    titles = style.labels(features)
+    columns = ticks(titles[1], table.columns)
     return style.figure(
         traces,
         380,
         xaxis=style.x_axis(domain=[0, 0.48], **columns),
         xaxis2=style.x_axis(domain=[0.52, 1], **columns),
-        yaxis=style.y_axis(**ticks(features[0], table.rows)),
+        yaxis=style.y_axis(**ticks(titles[0], table.rows)),
         coloraxis={"colorscale": [[0, "#f6f8fb"], [1, "#17427c"]], "showscale": False},
         annotations=[style.heading("Reference", 0), style.heading("Window", 0.52)],
     )

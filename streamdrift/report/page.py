@@ -1,7 +1,6 @@
 """The page: as one offline file for a report, or as a shell and its content for a live view."""
 
 from base64 import b64encode
-from collections.abc import Sequence
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
@@ -10,17 +9,25 @@ from typing import TYPE_CHECKING
 
 import orjson
 
-from streamdrift.report import wording
 from streamdrift.report.page_model import PageModel
 from streamdrift.report.payload import pack
 from streamdrift.report.run_summary import BacktestNotes
-from streamdrift.report.style import Json
 from streamdrift.report.timeline import Timeline
-from streamdrift.report.trends import TrendFigures
 from streamdrift.writing import write_file
 
 if TYPE_CHECKING:
-    from jinja2 import Template
+    from jinja2 import Environment
+
+# They share one global scope, and are run in this order.
+_FIGURE_SCRIPTS = (
+    "dom.js",
+    "unpack.js",
+    "choice.js",
+    "trends.js",
+    "closeup.js",
+    "bars.js",
+    "page.js",
+)
 
 
 def write_report(timeline: Timeline, path: str | Path, notes: BacktestNotes | None = None) -> None:
@@ -29,54 +36,44 @@ def write_report(timeline: Timeline, path: str | Path, notes: BacktestNotes | No
 
 def report(timeline: Timeline, notes: BacktestNotes | None = None) -> str:
     """Return a page that needs no other file, and that a browser lets fetch nothing."""
-    text, data = content(timeline, notes or BacktestNotes(), live=False)
-    scripts = [plotly_script(), _asset("page.js")]
-    return _template("page.html").render(
-        title=f"{timeline.monitor.name}: drift report",
+    model, name = PageModel(timeline, notes, live=False), timeline.monitor.name
+    scripts = [plotly_script(), *map(_asset, _FIGURE_SCRIPTS)]
+    return render(
+        "page.html",
+        title=f"{name}: drift report",
         policy=f"script-src {' '.join(map(_digest, scripts))}",
         css=_asset("page.css"),
-        text=text,
+        verdict=render("verdict.html", monitor=name, scope=model.scope, verdict=model.verdict),
+        story=render("story.html", model=model),
         # The data holds only numbers and base64, so nothing in it can close its element.
-        data=orjson.dumps(data).decode(),
+        data=orjson.dumps(pack(timeline, model)).decode(),
         scripts=scripts,
-        monitors=None,
+        live=False,
+        figures=True,
     )
 
 
-def live_shell(monitors: Sequence[str], chosen: str) -> str:
-    """Return a page that fetches `live/plotly.js`, and its `content` from `live/data`."""
-    script = _asset("page.js")
-    return _template("page.html").render(
-        title=f"{chosen}: live drift",
-        policy=f"script-src 'self' {_digest(script)}; connect-src 'self'",
+def live_shell(monitor: str | None, *, among_others: bool) -> str:
+    """Return a page that fetches its content from `live/data`. Without `monitor`, it lists all."""
+    scripts = list(map(_asset, [*(_FIGURE_SCRIPTS if monitor else ["dom.js"]), "live.js"]))
+    return render(
+        "page.html",
+        title=f"{monitor or 'All monitors'}: live drift",
+        policy=f"script-src 'self' {' '.join(map(_digest, scripts))}; connect-src 'self'",
         css=_asset("page.css"),
-        scripts=[script],
-        monitors=monitors,
-        chosen=chosen,
+        verdict="",
+        story="",
+        scripts=scripts,
+        live=True,
+        figures=monitor is not None,
+        monitor=monitor,
+        among_others=among_others,
     )
 
 
-def content(timeline: Timeline, notes: BacktestNotes, *, live: bool) -> tuple[str, Json]:
-    """Return the HTML that comes before the figures, and the figures' data."""
-    model, trends = PageModel(timeline, live=live), TrendFigures(timeline)
-    points = timeline.points
-    shown = [points[at].window for at in trends.axis.shown]
-    ends = list(dict.fromkeys(map(wording.dated_name, shown[:1] + shown[-1:])))
-    text = _template("verdict.html").render(
-        model=model,
-        notes=notes,
-        monitor=timeline.monitor.name,
-        scope=[
-            wording.windowing(timeline.monitor.window),
-            wording.count(sum(point.window.rows for point in points), "row"),
-            wording.count(len(timeline.monitor.input.features), "feature"),
-            *["times in UTC"] * any(each.start for each in shown),
-        ],
-        ends=ends,
-        outliers=wording.count(len(points) - len(shown), "window") * (len(points) > len(shown)),
-    )
-    faulty = timeline.between(*notes.faulty) if notes.faulty else range(0)
-    return text, pack(timeline, trends, trends.all(), model, faulty)
+def render(template: str, **values: object) -> str:
+    """Fill in one of the templates in `assets`, which escape every value."""
+    return _templates().get_template(template).render(**values)
 
 
 @cache
@@ -85,18 +82,17 @@ def plotly_script() -> str:
 
 
 @cache
-def _template(name: str) -> "Template":
+def _templates() -> "Environment":
     # This import waits, so that a replay without a report starts sooner.
-    from jinja2 import StrictUndefined, Template
+    from jinja2 import Environment, FunctionLoader, StrictUndefined
 
-    template: Template = Template(
-        _asset(name),
+    return Environment(
+        loader=FunctionLoader(_asset),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return template
 
 
 def _asset(name: str) -> str:

@@ -1,204 +1,197 @@
-"""The text at the top of a page: the verdict, and the incidents with their findings."""
+"""The text at the top of a page: the verdict, and what it rests on."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal
 
 import numpy as np
 
-from streamdrift.records.events import Alert
-from streamdrift.records.measures import SEVERITIES, Finding, Severity
-from streamdrift.records.profile import ReferenceProfile
+from streamdrift.baseline.ztest import MIN_ROWS
 from streamdrift.report import wording
-from streamdrift.report.run_summary import Incident, Seriousness, moved_features
+from streamdrift.report.axis import WindowAxis
+from streamdrift.report.facts import Fact, WindowFacts
+from streamdrift.report.incident_views import IncidentList
+from streamdrift.report.run_summary import BacktestNotes, Seriousness, moved_features
 from streamdrift.report.timeline import Point, Timeline
-from streamdrift.wording import change, figures, listing
+from streamdrift.wording import listing
 
-Tone = Literal["calm", "alarm", "watch", "unknown"]
+Tone = Literal["calm", "alarm", "watch", "unknown", "blind"]
 
-# These keep the page readable: the incidents shown unfolded, those listed at all, and the cells in
-# the strip of verdicts.
-_LEADING_INCIDENTS = 5
-_MAX_INCIDENTS = 300
 _STRIP_CELLS = 120
-# An incident's worst window is mentioned if its magnitude is over this multiple of the first's.
-_WORSE_FACTOR = 1.25
+# A gap is mentioned if it takes this share of the time. A stream that sleeps has many small ones.
+_NOTABLE_GAP = 0.05
 
 
 @dataclass(frozen=True)
-class FindingLink:
-    """A finding, and what a click on it shows: a window, and a feature or a pair in it."""
-
-    text: str
-    window: int | None
-    feature: int | None
-    finding: int | None = None
+class Verdict:
+    tone: Tone
+    headline: str
+    lede: str = ""
+    notices: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class IncidentView:
-    """An incident as the page shows it."""
-
-    title: str
-    severity: Severity
-    period: str
-    links: list[FindingLink]
-    windows: range
-
-
-def sentence(finding: Finding) -> str:
-    return finding.message + (" (perhaps from its missing values)" if finding.confounded else "")
-
-
-def facts(point: Point, reference_profile: ReferenceProfile) -> list[tuple[str, str]]:
-    """Return a window's main numbers, each as a name and a formatted value."""
-    shift, estimated = point.shift, point.performance.estimated
-    named = [("Rows", f"{point.window.rows:,}")]
-    if point.status == "insufficient_data":
-        return named
-    if shift.magnitude is not None:
-        named.append(("Shift magnitude", f"{shift.magnitude:.1%}"))
-    usual, target = reference_profile.target_rate, reference_profile.target
-    unit = f" {target.unit}" if target.unit else ""
-    if usual is not None and shift.directional_effect is not None:
-        after = usual + shift.directional_effect
-        told = f"{usual:.1%} → {max(0.0, after):.1%}" if target.is_share else change(usual, after)
-        named.append((f"Expected {target.name}", told + unit))
-    for metric, name in (("roc_auc", "ROC AUC"), ("mae", "MAE")):
-        if (now := getattr(estimated, metric, None)) is not None:
-            before = getattr(reference_profile.performance, metric, None)
-            values = [each for each in (before, now) if each is not None]
-            written = (f"{each:.3f}" for each in values) if target.is_share else figures(*values)
-            named.append((f"Estimated {name}", " → ".join(written) + unit))
-    return named
+class StripRun:
+    kind: Literal["judged", "thin", "gap"]
+    drift: float = 0.0
+    """The share of the judged windows that drifted."""
 
 
 class PageModel:
-    """What verdict.html shows. A report covers all windows, and a `live` page the present."""
+    """What story.html shows. A report covers all windows, and a `live` page the present."""
 
-    def __init__(self, timeline: Timeline, *, live: bool) -> None:
-        self._timeline = timeline
+    def __init__(
+        self, timeline: Timeline, notes: BacktestNotes | None = None, *, live: bool
+    ) -> None:
+        self._timeline, self._summary = timeline, timeline.summary
         self._points = timeline.points
         self._live = live
-        self._numbers = {name: number for number, name in enumerate(timeline.names)}
-        incidents = list(timeline.summary.incidents.values())
-        self._firing = [each.fired for each in incidents if each.resolved is None]
-        if live:
-            incidents.sort(key=lambda each: each.resolved is None)
-            incidents.reverse()
-        views = [self._view(each) for each in incidents]
-        ranks = list(range(len(views)))
-        if not live:
-            ranks.sort(key=lambda at: _weight(views[at]))
-        self.leading = [views[at] for at in sorted(ranks[:_LEADING_INCIDENTS])]
-        self.others = [views[at] for at in sorted(ranks[_LEADING_INCIDENTS:_MAX_INCIDENTS])]
-        self.omitted = max(0, len(views) - _MAX_INCIDENTS)
+        self._facts = WindowFacts(timeline)
+        self._axis = WindowAxis([point.window for point in self._points])
+        self._shown = [self._points[at] for at in self._axis.shown]
+        self.notes = notes or BacktestNotes()
+        self.faulty = timeline.between(*self.notes.faulty) if self.notes.faulty else range(0)
+        """The positions of the windows that an injected fault touched."""
+        self.incidents = IncidentList(timeline, self._points, live=live)
 
     @property
-    def tone(self) -> Tone:
-        summary = self._timeline.summary
-        if self._live and self._firing:
-            return "alarm" if any(each.kind == "drift" for each in self._firing) else "watch"
-        if not summary.judged:
-            return "unknown"
-        if self._live:
-            return "watch" if self._points[self.focus].status == "drift" else "calm"
-        return "alarm" if summary.drifted else "watch" if summary.incidents else "calm"
+    def scope(self) -> list[str]:
+        monitor = self._timeline.monitor
+        return [
+            wording.windowing(monitor.window),
+            wording.count(sum(point.window.rows for point in self._points), "row"),
+            wording.count(len(monitor.input.features), "feature"),
+            *["times in UTC"] * any(point.window.start for point in self._shown),
+        ]
 
     @property
-    def headline(self) -> str:
-        if self._live and self._firing:
-            return "; ".join(dict.fromkeys(map(_since, self._firing)))
-        if self._live and self._timeline.summary.judged:
-            return "The latest window drifted" if self.tone == "watch" else "No drift now"
-        return self._timeline.summary.headline
+    def verdict(self) -> Verdict:
+        """That of a report. A live page has the worker's."""
+        summary = self._summary
+        tone: Tone = "alarm" if summary.drifted else "watch" if summary.incidents else "calm"
+        if tone == "calm" and summary.judged <= summary.statuses["insufficient_data"]:
+            tone = "unknown"
+        said = [self._named] if summary.drifted else []
+        if tone == "calm" and not summary.statuses["drift"]:
+            said.append("The features, and how they relate, stayed within their expected ranges.")
+        lede = " ".join([*said, *summary.caveats, self._rows_needed])
+        return Verdict(tone, summary.headline, lede.strip(), self._notices)
 
     @property
-    def introduction(self) -> str:
-        summary, sentences = self._timeline.summary, []
-        if not self._points:
-            return "The first result appears when a window ends."
-        if self._live and summary.judged:
-            flagged = summary.statuses["drift"] or "None"
-            sentences.append(
-                f"{flagged} of the last {wording.count(summary.judged, 'window')} drifted."
-            )
-        times = Counter(
-            name
-            for point in self._points
-            if point.status == "drift"
-            for name in moved_features(point.findings)[:3]
-        )
-        if times and (summary.drifted or self._live):
-            names = [name for name, _ in times.most_common(3)]
-            sentences.append(f"The findings most often name {listing(names, limit=3)}.")
-        elif summary.judged and not (summary.statuses["drift"] or summary.incidents or self._live):
-            sentences.append(
-                "The features, and how they relate, stayed within their expected ranges."
-            )
-        return " ".join(sentences if self._live else sentences + summary.caveats)
+    def recent(self) -> str:
+        """Sum up the windows of a live page."""
+        if not self._summary.judged:
+            return ""
+        flagged, windows = self._summary.statuses["drift"], self._summary.judged
+        told = f"{flagged or 'None'} of the last {wording.count(windows, 'window')} drifted."
+        return f"{told} {self._named}".strip()
+
+    @property
+    def latest(self) -> Point | None:
+        """Windows that lie far from the rest in time do not count."""
+        return self._shown[-1] if self._shown else None
 
     @property
     def focus(self) -> int:
-        """The position of the window to show first: the latest if live, or else the worst."""
-        positions = range(len(self._points))
-        judged = [at for at in positions if self._points[at].status != "insufficient_data"]
-        if self._live or not self._timeline.summary.statuses["drift"]:
-            return max(judged or positions, default=0)
-        return self._worst(judged)
+        """The position of the window to show first: an injected fault's, if there is one."""
+        return self._worst(self.faulty) if self.faulty else self._featured
 
     @property
-    def facts(self) -> list[tuple[str, str]]:
-        if not self._timeline.summary.judged:
+    def fault_address(self) -> str:
+        feature = next(iter(self.notes.struck), None)
+        return wording.address(self._points[self.focus].window, feature=feature)
+
+    @property
+    def facts(self) -> list[Fact]:
+        if not self._summary.judged:
             return []
-        point = self._points[self.focus]
+        point = self._points[self._featured]
         which = "Latest" if self._live or point.status != "drift" else "Worst"
         name = wording.name(point.window).removeprefix("window ")
-        return [(f"{which} window", name), *facts(point, self._timeline.reference_profile)[1:]]
+        if not point.judged:
+            return [("Latest window", name), ("Rows", f"{point.window.rows:,}")]
+        return [(f"{which} window", name), *self._facts.leading(point), *self._late_labels]
 
     @property
-    def strip(self) -> list[tuple[float | None, int]]:
-        """Runs of cells with the same share of drifting windows: None where none was judged."""
-        statuses = np.array([point.status for point in self._points])
-        cells = np.array_split(statuses, min(_STRIP_CELLS, len(statuses))) if self._points else []
-        judged = (cell[cell != "insufficient_data"] for cell in cells)
-        shares = (float(np.mean(cell == "drift")) if len(cell) else None for cell in judged)
-        return [(share, len(list(run))) for share, run in groupby(shares)]
+    def strip(self) -> list[tuple[StripRun, int]]:
+        """Runs of equal cells, each with its length. Cells are equal stretches of time."""
+        slots = int(self._axis.slots.max(initial=-1)) + 1
+        count = min(_STRIP_CELLS, slots)
+        cells: list[list[Point]] = [[] for _ in range(count)]
+        for slot, point in zip(self._axis.slots.tolist(), self._shown, strict=True):
+            cells[slot * count // slots].append(point)
+        return [(kind, len(list(run))) for kind, run in groupby(map(_strip_cell, cells))]
 
-    def subject(self, finding: Finding) -> int | None:
-        """Return the number of the feature that a finding is mainly about."""
-        return self._numbers.get(finding.features[0]) if finding.features else None
+    @property
+    def ends(self) -> list[str]:
+        outer = self._shown[:1] + self._shown[-1:]
+        return list(dict.fromkeys(wording.dated_name(point.window) for point in outer))
 
-    def _view(self, incident: Incident) -> IncidentView:
-        fired, resolved = incident.fired, incident.resolved
-        windows = self._timeline.between(fired.window, resolved.window if resolved else None)
-        first = self._timeline.between(fired.window, fired.window)
-        at = first[0] if first else None
-        links = [FindingLink(sentence(each), at, self.subject(each)) for each in fired.findings]
-        if fired.kind == "drift":
-            links = [replace(each, finding=number) for number, each in enumerate(links)]
-            links += self._worsening(fired, windows)
-        return IncidentView(
-            title=wording.KINDS[fired.kind],
-            severity=incident.severity,
-            period=incident.period,
-            links=links or [FindingLink(fired.summary, at, None)],
-            windows=windows,
-        )
+    @property
+    def footnote(self) -> str:
+        said = [self.notes.accounting]
+        if strays := len(self._points) - len(self._shown):
+            left = wording.count(strays, "window")
+            said.append(f"Left out of the figures, for lying far from the rest in time: {left}.")
+        return " ".join(said).strip()
 
-    def _worsening(self, fired: Alert, windows: range) -> list[FindingLink]:
-        """Point to a later window of an incident, if it was clearly worse than the first."""
-        if not windows:
+    @property
+    def _featured(self) -> int:
+        """The position of the latest window if live, and otherwise of the worst."""
+        shown = self._axis.shown.tolist()
+        judged = [at for at, point in enumerate(self._points) if point.judged]
+        if self._live or not judged:
+            return int(max(shown, default=0))
+        return self._worst(judged) if self._summary.statuses["drift"] else judged[-1]
+
+    @property
+    def _named(self) -> str:
+        drifting = (point for point in self._points if point.status == "drift")
+        times = Counter(name for each in drifting for name in moved_features(each.findings)[:3])
+        names = [name for name, _ in times.most_common(3)]
+        return f"The findings most often name {listing(names, limit=3)}." if names else ""
+
+    @property
+    def _rows_needed(self) -> str:
+        thin = [point.window.rows for point in self._points if not point.judged]
+        if not thin:
+            return ""
+        had = f"it had {thin[0]:,}" if len(thin) == 1 else f"they had about {np.median(thin):,.0f}"
+        return f"A verdict needs {MIN_ROWS} distinct rows, and {had}."
+
+    @property
+    def _notices(self) -> list[str]:
+        results = [point.result for point in self._points]
+        counts = {
+            "too thin to judge alone, and judged with those before": sum(
+                bool(each.basis and each.basis.windows > 1) for each in results
+            ),
+            "judged against an accepted or rolling baseline": sum(
+                bool(each.baseline) for each in results
+            ),
+            "without the model's outputs": sum(bool(each.blind_spots) for each in results),
+        }
+        said = [f"Windows {what}: {count:,}." for what, count in counts.items() if count]
+        steps = np.diff(self._axis.slots)
+        if len(steps) and steps.max() - 1 >= max(2, _NOTABLE_GAP * self._axis.slots[-1]):
+            before, after = (each.window for each in self._shown[steps.argmax() :][:2])
+            if before.end and after.start:
+                span = wording.duration(after.start - before.end)
+                said.append(f"There is no data for {span}, up to {wording.name(after)}.")
+        return said
+
+    @property
+    def _late_labels(self) -> list[Fact]:
+        """Late labels are for earlier windows than the one at the top."""
+        labelled = [point for point in self._points if point.result.labelled]
+        if not labelled:
             return []
-        peak = self._worst(windows)
-        point = self._points[peak]
-        worse = True, SEVERITIES.index(fired.severity), _WORSE_FACTOR * (fired.shift.magnitude or 0)
-        if not point.findings or point.seriousness <= worse:
-            return []
-        text = f"At its worst, {wording.name(point.window)}: {sentence(point.findings[0])}"
-        return [FindingLink(text, peak, None)]
+        point = labelled[-1] if self._live else self._points[self._featured]
+        realized = self._facts.realized(point.result)[:1]
+        of = f", {wording.name(point.window)}" * self._live
+        return [(name + of, value) for name, value in realized]
 
     def _worst(self, positions: Sequence[int]) -> int:
         """Return the position of the worst window.
@@ -215,12 +208,8 @@ class PageModel:
         return max(positions, key=rank)
 
 
-def _weight(view: IncidentView) -> tuple[int, int]:
-    return -SEVERITIES.index(view.severity), -len(view.windows)
-
-
-def _since(firing: Alert) -> str:
-    kind = wording.KINDS[firing.kind]
-    if firing.kind == "no_data" or not firing.window.rows:
-        return kind
-    return f"{kind} since {wording.name(firing.window)}"
+def _strip_cell(points: Sequence[Point]) -> StripRun:
+    drifted = [point.status == "drift" for point in points if point.judged]
+    if drifted:
+        return StripRun("judged", sum(drifted) / len(drifted))
+    return StripRun("thin" if points else "gap")

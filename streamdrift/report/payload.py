@@ -8,13 +8,13 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from streamdrift.records.measures import Finding
-from streamdrift.report import closeups, wording
-from streamdrift.report.page_model import PageModel, facts, sentence
+from streamdrift.report import closeups
+from streamdrift.report.heat_maps import ROW_HEIGHT
+from streamdrift.report.page_model import PageModel
 from streamdrift.report.style import Json
-from streamdrift.report.timeline import Point, Timeline, window_key
-from streamdrift.report.trends import ROW_HEIGHT, TrendFigures
-from streamdrift.wording import listing
+from streamdrift.report.timeline import Point, Timeline
+from streamdrift.report.trends import TrendFigures
+from streamdrift.report.window_views import WindowViews
 
 # With plotly's 4.7 MB and the page's text, this keeps a report under 15 MB.
 _MAX_BYTES = 9_500_000
@@ -24,58 +24,53 @@ _MAX_BYTES = 9_500_000
 # first loses nothing that a figure or a tooltip shows.
 _STEPS = (65_535, 255, 180, 127, 90, 63, 45, 31, 22)
 
-# The report holds about this many tables of feature pairs. Each window keeps at least its first.
-_MAX_PAIR_TABLES = 10_000
+# A line through fewer windows than this looks like an empty chart. The close-up has their numbers.
+_MIN_TREND_WINDOWS = 3
+_HEAT_MAPS = ("features", "segments")
+# A rolling baseline changes so often that marks for more changes than this would be clutter.
+_MAX_BASELINE_MARKS = 8
 
 # A cell packs a feature's distance or missing rate in thousandths, and whether it was flagged.
 _UNKNOWN = 1_023
 _FLAGGED = 1_024
 
 
-def pack(
-    timeline: Timeline, trends: TrendFigures, figures: Json, model: PageModel, marked: range
-) -> Json:
-    """Return what `page.js` unpacks. `marked` is the windows of an injected fault."""
-    points, axis = timeline.points, trends.axis
-    pairs = _Pairs()
-
-    def window(point: Point) -> Json:
-        findings: list[list[object]] = [
-            [sentence(each), model.subject(each)] for each in point.findings
-        ]
-        joint = [at for at, each in enumerate(point.findings) if each.pair is not None]
-        for at in joint[: max(1, _MAX_PAIR_TABLES // len(points))]:
-            findings[at] += pairs.add(point.findings[at])
-        segments = [name for name, each in point.segments.items() if each.status == "drift"]
-        drifting = [("Drifting segments", listing(segments, limit=3))] if segments else []
-        return {
-            "key": window_key(point.window),
-            "name": wording.dated_name(point.window),
-            "status": point.status,
-            "final": point.final,
-            "facts": facts(point, timeline.reference_profile) + drifting,
-            "findings": findings,
-        }
-
-    def span(positions: range) -> list[float]:
-        return [axis.x[positions[0]] - axis.width / 2, axis.x[positions[-1]] + axis.width / 2]
-
+def pack(timeline: Timeline, model: PageModel) -> Json:
+    """Return what `assets/unpack.js` unpacks."""
+    points, profile, trends = timeline.points, timeline.reference_profile, TrendFigures(timeline)
+    axis, segments = trends.axis, trends.heat_maps.segment_order
+    views = WindowViews(timeline, points, segments)
+    figures = trends.all()
+    if timeline.summary.judged < _MIN_TREND_WINDOWS:
+        figures = {name: figure for name, figure in figures.items() if name in _HEAT_MAPS}
+    if not any(point.result.reconstruction_error.value for point in points):
+        figures.pop("reconstruction", None)  # A single feature is always reconstructed exactly.
+    if len(points) >= _MIN_TREND_WINDOWS and (volume := trends.volume()):
+        figures["volume"] = volume
+    starts, faulty = axis.x - axis.width / 2, model.faulty
+    baselines = [point.result.baseline for point in points]
+    changes = [at for at in range(1, len(points)) if baselines[at] != baselines[at - 1]]
     overview = {
         "figures": figures,
-        "windows": list(map(window, points)),
-        "pairs": pairs.figures,
+        "windows": views.windows,
+        "pairs": views.pairs,
         "x": axis.x,
         "timed": axis.timed,
         "focus": model.focus,
-        "fault": span(marked) if marked else None,
+        "struck": next(iter(model.notes.struck), None),
+        "fault": [starts[faulty[0]], starts[faulty[-1]] + axis.width] if faulty else None,
+        "baselines": starts[changes if len(changes) <= _MAX_BASELINE_MARKS else []],
         "names": timeline.names,
-        "ranking": trends.ranking(),
+        "ranking": trends.heat_maps.feature_order,
+        "segmentBy": timeline.monitor.input.segment_by,
+        "segments": segments,
+        "segmentShares": [
+            [np.round(shares, 4) for shares in profile.segments.get(name, [])] for name in segments
+        ],
         "rowHeight": ROW_HEIGHT,
         "distributions": [
-            closeups.distribution(
-                profile, np.zeros(len(profile.shares)), timeline.reference_profile.target
-            )
-            for profile in timeline.profiles
+            closeups.distribution(each, np.zeros(len(each.shares)), profile.target)
+            for each in timeline.profiles
         ],
     }
     packed = {"overview": _deflate(_to_json(overview)), **_cells(points)}
@@ -84,24 +79,6 @@ def pack(
     counts = np.array([point.counts for point in points]).reshape(-1, total)
     shares = [_shares(counts[:, at], room * (at.stop - at.start) // total) for at in timeline.bins]
     return {**packed, "shares": shares}
-
-
-class _Pairs:
-    """One figure for each pair of features, into which the page puts a window's table."""
-
-    def __init__(self) -> None:
-        self.figures: list[Json] = []
-        self._numbers: dict[bytes, int] = {}
-
-    def add(self, finding: Finding) -> tuple[int, NDArray[np.int64]]:
-        """Return the figure's number, and the window's table in thousandths to save space."""
-        table = finding.pair
-        assert table is not None
-        identity = orjson.dumps([finding.features, table.rows, table.columns, table.reference])
-        if identity not in self._numbers:
-            self._numbers[identity] = len(self.figures)
-            self.figures.append(closeups.pair(finding.features, table))
-        return self._numbers[identity], np.rint(np.multiply(table.window, 1000)).astype(np.int64)
 
 
 def _cells(points: list[Point]) -> dict[str, str]:
@@ -140,5 +117,9 @@ def _deflate(data: bytes, strategy: int = zlib.Z_DEFAULT_STRATEGY) -> str:
 
 
 def _to_json(value: Json) -> bytes:
-    # orjson writes contiguous arrays itself, and hands over the others.
-    return orjson.dumps(value, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)
+    return orjson.dumps(value, default=_to_list, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _to_list(value: NDArray[Any] | tuple[Any, ...]) -> Any:
+    """orjson hands over named tuples, and the arrays that are not contiguous."""
+    return list(value) if isinstance(value, tuple) else value.tolist()

@@ -1,24 +1,19 @@
-"""Figures over time: reconstruction error, the heat map, the shift and the performance."""
+"""Figures over time: reconstruction error, the shift, the model's outputs and its performance."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from streamdrift.records.batch import Floats, Ints
-from streamdrift.records.events import Window
-from streamdrift.records.measures import Performance, ReconstructionError, Shift
-from streamdrift.report import style, wording
+from streamdrift.records.batch import Floats
+from streamdrift.records.events import Result, Window
+from streamdrift.records.measures import ClassShares, ReconstructionError
+from streamdrift.report import style, traces, wording
 from streamdrift.report.axis import WindowAxis
+from streamdrift.report.heat_maps import HeatMaps
 from streamdrift.report.style import Json
-from streamdrift.report.timeline import Point, Timeline
-
-ROW_HEIGHT = 22
-_HEAT_MAP_MARGINS = 60
-
-# The heat map's colour is full at the largest distance, or at this one if all are smaller.
-_MIN_COLOUR_RANGE = 0.2
+from streamdrift.report.timeline import Timeline
 
 _METRICS = {
     "roc_auc": ("ROC AUC", style.BLUE),
@@ -27,6 +22,8 @@ _METRICS = {
     "mae": ("MAE", style.BLUE),
     "rmse": ("RMSE", style.TEAL),
 }
+_CLASS_COLOURS = (style.BLUE, style.TEAL, style.PURPLE, style.AMBER, style.INK, style.REFERENCE)
+_QUANTITY = ",.4~r"
 
 
 class TrendFigures:
@@ -34,34 +31,41 @@ class TrendFigures:
 
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
-        self._points = list(map(_if_judged, timeline.points))
+        self._points = timeline.points
+        self._target = timeline.reference_profile.target
         self.axis = WindowAxis([point.window for point in self._points])
+        self.heat_maps = HeatMaps(timeline, self._points, self.axis)
 
     def all(self) -> dict[str, Json]:
         figures = {
             "reconstruction": self.reconstruction(),
-            "features": self.features(),
+            "features": self.heat_maps.features(),
+            "segments": self.heat_maps.segments(),
             "magnitude": self.magnitude(),
             "effects": self.effects(),
+            "outputs": self.outputs(),
             "performance": self.performance(),
         }
         return {name: figure for name, figure in figures.items() if figure is not None}
 
     def reconstruction(self) -> Json | None:
         """Draw the error and its band. The reference gets its own panel, as its times differ."""
-        errors = [point.error for point in self._points]
+        errors = [
+            point.result.reconstruction_error if point.judged else ReconstructionError()
+            for point in self._points
+        ]
         if all(error.value is None for error in errors):
             return None
-        traces = _banded(self.axis, errors, style.BLUE)
+        analysis = _banded(self.axis, errors, style.BLUE)
         history = self._timeline.reference_profile.history
         if all(error.value is None for _, error in history):
-            return self._figure(traces, 300)
+            return self._figure(analysis, 300)
         windows = [window for window, _ in history]
         before = WindowAxis(windows)
         panel = _banded(before, [error for _, error in history], style.MUTED)
         split = float(np.clip(len(history) / (len(history) + len(errors)), 0.22, 0.36))
         return self._figure(
-            [trace | {"xaxis": "x2"} for trace in panel] + traces,
+            [trace | {"xaxis": "x2"} for trace in panel] + analysis,
             300,
             xaxis=self.axis.layout(domain=[split + 0.025, 1]),
             xaxis2=before.layout(domain=[0, split], fixedrange=True, **_period(before, windows)),
@@ -69,131 +73,118 @@ class TrendFigures:
             annotations=[style.heading("Reference", 0), style.heading("Analysis", split + 0.025)],
         )
 
-    def ranking(self) -> Ints:
-        """Return the features' numbers, from the most often flagged, then the most distant."""
-        if not self._points:
-            return np.arange(len(self._timeline.monitor.input.features))
-        flagged = np.array([point.flagged for point in self._points])
-        distance = np.nan_to_num([point.distance for point in self._points])
-        return np.lexsort((-distance.sum(0), -(flagged * (0.01 + distance)).sum(0)))
-
-    def features(self) -> Json | None:
-        """Draw the heat map. A cell of several windows shows the worst, so no spike is lost."""
-        axis, order = self.axis, self.ranking()
-        points = [self._points[position] for position in axis.shown]
-        if all(point.status == "insufficient_data" for point in points):
-            return None
-        distance = np.array([point.distance for point in points], np.float64)[:, order]
-        flagged = np.array([point.flagged for point in points])[:, order]
-        edges = axis.column_edges
-
-        def worst(values: Floats) -> Floats:
-            cells = np.full((len(edges) - 1, len(order)), np.nan)
-            np.fmax.at(cells, axis.column, values)
-            return cells.T.round(3)
-
-        # A feature that is all missing is flagged, and has no distance.
-        hot = worst(np.where(flagged, np.nan_to_num(distance), np.nan))
-        calm = np.where(np.isnan(hot), worst(distance), np.nan)
-        top = max(_MIN_COLOUR_RANGE, np.nan_to_num(hot).max(), np.nan_to_num(calm).max())
-        layers = (("", calm, "#f1f4f8", "#7f95b2"), (", flagged", hot, "#f8cdb4", "#a8230f"))
-        traces = [
-            {
-                "type": "heatmap",
-                "x": axis.write(edges),
-                "z": cells,
-                "zmin": 0,
-                "zmax": top,
-                "colorscale": [[0, light], [1, dark]],
-                "showscale": False,
-                "xgap": 1 if len(edges) < 80 else 0,
-                "ygap": 2,
-                "hoverongaps": False,
-                "hovertemplate": f"%{{y}}<br>%{{x}}<br>Distance %{{z:.3f}}{note}<extra></extra>",
-            }
-            for note, cells, light, dark in layers
-        ]
-        rows = style.y_axis(
-            tickvals=list(range(len(order))),
-            ticktext=[style.label(self._timeline.names[number]) for number in order],
-            tickfont={"color": style.INK},
-            range=[len(order) - 0.5, -0.5],
-            ticks="",
-            showgrid=False,
-            zeroline=False,
-        )
-        return style.figure(
-            traces,
-            _HEAT_MAP_MARGINS + ROW_HEIGHT * len(order),
-            xaxis=axis.layout(),
-            yaxis=rows,
-            margin={"l": 8, "r": 8, "t": 8, "b": _HEAT_MAP_MARGINS - 8},
-        )
-
     def magnitude(self) -> Json | None:
-        values = [point.shift.magnitude for point in self._points]
-        drifted = [point.status == "drift" for point in self._points]
-        traces = [
-            _line(self.axis, values, "Magnitude", style.BLUE, ".1%"),
-            _marks(self.axis, values, drifted, "Drift"),
+        axis, values = self.axis, self._series(lambda it: it.shift.magnitude)
+        usual = self._series(lambda it: it.shift.usual_magnitude or None)
+        drifted = self._series(lambda it: it.status == "drift") == 1
+        drawn = [
+            traces.line(axis, values, "Magnitude", style.BLUE, ".1%"),
+            traces.marks(axis, values, drifted, "Drift"),
+            traces.band(axis, 0 * usual, usual, "Usual"),
         ]
-        shares = style.y_axis(tickformat="~%", rangemode="tozero")
-        return self._panel(traces, shares)
+        return self._panel(drawn, tickformat="~%", rangemode="tozero")
 
     def effects(self) -> Json | None:
-        absolute = [point.shift.absolute_effect for point in self._points]
-        directional = [point.shift.directional_effect for point in self._points]
-        target = self._timeline.reference_profile.target
-        if not target.is_share:
-            # The absolute effect on a quantity depends on where its zero lies, so it is not drawn.
-            title = {"text": style.label(target.unit or target.name)}
-            trace = _line(self.axis, directional, "Directional", style.PURPLE, "+,.3~r")
-            return self._panel([trace], style.y_axis(title=title, rangemode="tozero"))
-        traces = [
-            _line(self.axis, absolute, "Absolute", style.REFERENCE, ".1%"),
-            _line(self.axis, directional, "Directional", style.PURPLE, "+.1%"),
+        axis, is_share = self.axis, self._target.is_share
+        effect = self._series(lambda it: it.shift.directional_effect)
+        margin = self._series(lambda it: it.shift.target_margin)
+        doubtful = self._series(lambda it: it.shift.extrapolated) == 1
+        drawn = [
+            traces.line(
+                axis, effect, "Directional", style.PURPLE, "+.1%" if is_share else "+,.3~r"
+            ),
+            traces.marks(axis, effect, doubtful, "Extrapolated", "x-thin-open", style.AMBER),
+            traces.band(axis, effect - margin, effect + margin, "Margin"),
         ]
-        return self._panel(traces, style.y_axis(tickformat="~%", rangemode="tozero"))
+        if not is_share:
+            # The absolute effect on a quantity depends on where its zero lies, so it is not drawn.
+            return self._panel(drawn, title=self._unit, rangemode="tozero")
+        absolute = self._series(lambda it: it.shift.absolute_effect)
+        drawn.insert(0, traces.line(axis, absolute, "Absolute", style.REFERENCE, ".1%"))
+        return self._panel(drawn, tickformat="~%", rangemode="tozero")
+
+    def outputs(self) -> Json | None:
+        """Draw each output's mean, or the predicted shares of the commonest classes."""
+        if self._timeline.monitor.input.task == "multiclass":
+            return self._panel(self._classes(), tickformat="~%", rangemode="tozero")
+        is_share, drawn = self._target.is_share, []
+        colours = {"score": style.PURPLE, "prediction": style.BLUE, "label": style.TEAL}
+        for role, colour in colours.items():
+            means = self._mean(lambda it, role=role: getattr(getattr(it, role), "mean", None))
+            form = ".1%" if is_share else _QUANTITY
+            drawn.append(traces.line(self.axis, means, role.capitalize(), colour, form))
+        if is_share:
+            return self._panel(drawn, tickformat="~%", rangemode="tozero")
+        return self._panel(drawn, title=self._unit, zeroline=False)
 
     def performance(self) -> Json | None:
-        """Draw each metric, estimated and realized. Crowded lines are averaged, to stay legible."""
-        traces = []
+        """Draw each metric, estimated and realized, and the margin of the first."""
+        drawn, margins = [], []
         for metric, (name, colour) in _METRICS.items():
-            for source, dash in (("estimated", "solid"), ("realized", "dot")):
-                measured = (getattr(point.performance, source) for point in self._points)
-                values = _numbers([getattr(metrics, metric, None) for metrics in measured])
-                trace = _line(
-                    self.axis,
-                    self.axis.average(values).tolist(),
-                    f"{name}, {source}",
-                    colour,
-                    ",.4~r" if metric in ("mae", "rmse") else ".3f",
-                )
-                trace["line"]["dash"] = dash
-                legend = {"name": name, "legendgroup": name, "showlegend": source == "estimated"}
-                traces.append(trace | legend | ({"mode": "lines"} if dash == "dot" else {}))
-        return self._panel(traces, style.y_axis(zeroline=False))
+            estimated, realized, margin = (
+                self._mean(lambda it, b=basis, m=metric: getattr(vars(it.performance)[b], m, None))
+                for basis in ("estimated", "realized", "margin")
+            )
+            form = ".3f" if self._target.is_share else _QUANTITY
+            solid = traces.line(self.axis, estimated, f"{name}, estimated", colour, form)
+            dotted = traces.line(self.axis, realized, f"{name}, realized", colour, form, "dot")
+            for trace in (solid, dotted):
+                listed = trace is solid or not len(solid["y"])
+                drawn.append(trace | {"name": name, "legendgroup": name, "showlegend": listed})
+            band = traces.band(self.axis, estimated - margin, estimated + margin, f"{name} margin")
+            margins += [band] if len(band["y"]) else []
+        title = None if self._target.is_share else self._unit
+        return self._panel(drawn + margins[:1], title=title, zeroline=False)
 
-    def _panel(self, traces: list[Json], yaxis: Json) -> Json | None:
-        traces = [trace for trace in traces if len(trace["y"])]
-        return self._figure(traces, 250, yaxis=yaxis, showlegend=True) if traces else None
+    def volume(self) -> Json | None:
+        """Draw every window's rows, but only if too few of them have been a problem."""
+        incidents = self._timeline.summary.incidents.values()
+        few = any(each.fired.kind == "volume" for each in incidents)
+        unjudged = np.array([not point.judged for point in self._points], bool)
+        if not (few or unjudged.sum() > 1):
+            return None
+        rows = np.array([point.window.rows for point in self._points], np.float64)
+        drawn = [
+            traces.line(self.axis, rows, "Rows", style.BLUE, ",d"),
+            traces.marks(self.axis, rows, unjudged, "Too few to judge", "circle", style.REFERENCE),
+        ]
+        return self._panel(drawn, rangemode="tozero")
 
-    def _figure(self, traces: list[Json], height: int, **layout: Any) -> Json:
+    def _classes(self) -> list[Json]:
+        def share(result: Result, name: str) -> float | None:
+            shares = result.classes.get(name, ClassShares())
+            return shares.expected if shares.predicted is None else shares.predicted
+
+        totals = Counter[str]()
+        for point in self._points:
+            totals.update({name: share(point.result, name) or 0 for name in point.result.classes})
+        names = [name for name, _ in totals.most_common(len(_CLASS_COLOURS))]
+        return [
+            traces.line(self.axis, self._mean(lambda it, n=name: share(it, n)), text, colour, ".1%")
+            for name, text, colour in zip(names, style.labels(names), _CLASS_COLOURS, strict=False)
+        ]
+
+    @property
+    def _unit(self) -> Json:
+        return {"text": style.label(self._target.unit or self._target.name)}
+
+    def _series(self, read: Callable[..., float | None]) -> Floats:
+        """Read each result. One of too few rows gives NaN, as its noise would set the range."""
+        values = [read(point.result) if point.judged else None for point in self._points]
+        return np.array(values, np.float64)
+
+    def _mean(self, read: Callable[..., float | None]) -> Floats:
+        """Average a crowded series, so that several lines in one figure stay legible."""
+        return self.axis.average(self._series(read))
+
+    def _panel(self, drawn: list[Json], **yaxis: Any) -> Json | None:
+        drawn = [trace for trace in drawn if len(trace["y"])]
+        layout = {"yaxis": style.y_axis(**yaxis), "showlegend": True}
+        return self._figure(drawn, 250, **layout) if drawn else None
+
+    def _figure(self, drawn: list[Json], height: int, **layout: Any) -> Json:
         common = {"xaxis": self.axis.layout(), "yaxis": style.y_axis(), "hovermode": "x unified"}
-        return style.figure(traces, height, **(common | layout))
-
-
-def _if_judged(point: Point) -> Point:
-    """Blank the measures of a window with too few rows, whose noise would set the axis range."""
-    if point.status != "insufficient_data":
-        return point
-    return replace(
-        point,
-        distance=np.full_like(point.distance, np.nan),
-        error=ReconstructionError(),
-        shift=Shift(),
-        performance=Performance(),
-    )
+        return style.figure(drawn, height, **(common | layout))
 
 
 def _period(axis: WindowAxis, windows: Sequence[Window]) -> Json:
@@ -214,62 +205,10 @@ def _period(axis: WindowAxis, windows: Sequence[Window]) -> Json:
 
 
 def _banded(axis: WindowAxis, errors: Sequence[ReconstructionError], colour: str) -> list[Json]:
-    values = [error.value for error in errors]
-    positions = axis.drawn(_numbers(values))
-    # Each bound spans its whole window, so that even a single window has a band.
-    sides = np.add.outer(axis.x[positions], [-axis.width / 2, axis.width / 2]).ravel()
-    lower, upper = (
-        _numbers([getattr(errors[position], bound) for position in positions]).repeat(2)
-        for bound in ("lower", "upper")
-    )
-    known = ~np.isnan(lower + upper)
-    band = {
-        "type": "scatter",
-        "name": "Expected range",
-        "x": axis.write(np.concatenate([sides[known], sides[known][::-1]])),
-        "y": np.concatenate([upper[known], lower[known][::-1]]),
-        "mode": "none",
-        "fill": "toself",
-        "fillcolor": "rgba(127, 149, 178, 0.18)",
-        "hoverinfo": "skip",
-    }
+    fields = [(each.value, each.lower, each.upper, each.alert) for each in errors]
+    values, lower, upper, alerts = np.array(fields, np.float64).T
     return [
-        band,
-        _line(axis, values, "Reconstruction error", colour, ".4~f"),
-        _marks(axis, values, [error.alert for error in errors], "Outside the range"),
+        traces.band(axis, lower, upper, "Expected range"),
+        traces.line(axis, values, "Reconstruction error", colour, ".4~f"),
+        traces.marks(axis, values, alerts == 1, "Outside the range"),
     ]
-
-
-def _line(
-    axis: WindowAxis, values: Sequence[float | None], name: str, colour: str, form: str
-) -> Json:
-    positions = axis.drawn(_numbers(values))
-    x, y = axis.x[positions], _numbers(values)[positions]
-    return {
-        "type": "scatter",
-        "name": name,
-        "x": axis.write(x),
-        "y": y,
-        "mode": "lines+markers" if len(y) <= 60 else "lines",
-        "line": {"color": colour, "width": 1.75 if len(y) < 300 else 1},
-        "marker": {"size": 4},
-        "hovertemplate": f"{name} %{{y:{form}}}<extra></extra>",
-    }
-
-
-def _marks(axis: WindowAxis, values: Sequence[float | None], chosen: list[bool], name: str) -> Json:
-    positions = axis.drawn(np.where(chosen, _numbers(values), np.nan))
-    return {
-        "type": "scatter",
-        "name": name,
-        "x": axis.write(axis.x[positions]),
-        "y": _numbers(values)[positions],
-        "mode": "markers",
-        "marker": {"symbol": "diamond", "size": 8 if len(values) < 200 else 6, "color": style.RED},
-        "cliponaxis": False,
-        "hoverinfo": "skip",
-    }
-
-
-def _numbers(values: Sequence[float | None]) -> Floats:
-    return np.array(values, np.float64).round(6)

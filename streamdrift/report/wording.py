@@ -1,6 +1,7 @@
 """Windows, durations and counts in words, alike on the page and in the terminal."""
 
 from datetime import datetime, timedelta
+from urllib.parse import urlencode
 
 from streamdrift.config import Windowing
 from streamdrift.config.base import format_duration
@@ -59,6 +60,17 @@ def name(window: Window) -> str:
     if window.start is None or window.end is None:
         return "the start"
     return moment(window.start, window.end - window.start)
+
+
+def key(window: Window) -> str:
+    """Name a window in a page's address."""
+    return name(window).removeprefix("window ").replace(" ", "T")
+
+
+def address(window: Window, **choices: str | int | None) -> str:
+    """Return the address of a window's close-up, which `assets/choice.js` reads."""
+    given = {name: value for name, value in choices.items() if value is not None}
+    return "#" + urlencode({"window": key(window), **given}, safe=":")
 
 
 def dated_name(window: Window) -> str:

@@ -1,37 +1,25 @@
-"""The live page: the report's figures, drawn from a monitor's results and alerts topics.
+"""The live pages: one for each monitor, with the report's figures, and a table of them all.
 
-Nothing is read until someone opens the page, and the readers close soon after the last one leaves.
-All the work runs on one thread of its own, off the event loop.
+No topic is read until someone opens a monitor's page, and the readers close soon after they leave.
 """
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from dataclasses import dataclass
-from typing import Any
-from uuid import uuid4
+from dataclasses import dataclass, field, replace
 
 import orjson
 
-from streamdrift.config import Monitor
-from streamdrift.errors import StreamdriftError
-from streamdrift.kafka.following import Follower
-from streamdrift.records.events import Alert, Result
-from streamdrift.reference import Reference
-from streamdrift.report import Timeline, page
-from streamdrift.report.run_summary import BacktestNotes
+from streamdrift.report import page, wording
+from streamdrift.report.page_model import Verdict
+from streamdrift.report.style import Json
+from streamdrift.worker.feed import Feed
+from streamdrift.worker.record_counts import RecordCounts
+from streamdrift.worker.sight import look
 from streamdrift.worker.status import Health, MonitorStatus
 
-# The windows that a page shows, and the messages read back to find them among their revisions.
-WINDOWS = 500
-_READ_BACK = 2 * WINDOWS
-
-# In seconds.
-_UNWATCHED = 120
-_LONGEST_READ = 2.0
-_FRESH = 1.0
+_UNWATCHED = 120  # Seconds.
 
 
 @dataclass(frozen=True)
@@ -41,100 +29,109 @@ class Reply:
     body: bytes
 
 
+@dataclass
+class _Watched:
+    feed: Feed
+    counts: RecordCounts = field(default_factory=RecordCounts)
+    timer: asyncio.TimerHandle | None = None
+
+
 class LivePages:
     def __init__(self, statuses: Iterable[Health]) -> None:
         self._statuses = statuses
-        self._feeds: dict[str, _Feed] = {}
-        self._thread = ThreadPoolExecutor(1, "live-page")
-        self._timer: asyncio.TimerHandle | None = None
+        self._watched: dict[str, _Watched] = {}
 
     async def get(self, path: str, query: Mapping[str, str]) -> Reply:
-        loop = asyncio.get_running_loop()
-        if self._timer is not None:
-            self._timer.cancel()
-        self._timer = loop.call_later(_UNWATCHED, self._thread.submit, self._close_feeds, 0)
-        return await loop.run_in_executor(self._thread, self._answer, path, query)
-
-    async def close(self) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-            self._timer = None
-            await asyncio.wrap_future(self._thread.submit(self._close_feeds, 0))
-        self._thread.shutdown(wait=False)
-
-    def _answer(self, path: str, query: Mapping[str, str]) -> Reply:
-        self._close_feeds(_UNWATCHED)
         monitors = {each.name: each for each in self._statuses}
-        loaded = (name for name, each in monitors.items() if isinstance(each, MonitorStatus))
-        name = query.get("monitor") or next(loaded, next(iter(monitors)))
-        if name not in monitors:
+        name = query.get("monitor") or (next(iter(monitors)) if len(monitors) == 1 else None)
+        if name is not None and name not in monitors:
             return _reply("text/plain", b"This worker runs no such monitor.", status=404)
         if path == "/":
-            return _reply("text/html", page.live_shell(list(monitors), name).encode())
+            among_others = name is not None and len(monitors) > 1
+            return _reply("text/html", page.live_shell(name, among_others=among_others).encode())
         if path == "/live/plotly.js":
             return _reply("text/javascript", page.plotly_script().encode(), cache="max-age=3600")
         if path == "/live/data":
-            return _reply("application/json", self._data(monitors[name], query.get("version", "")))
+            data = await self._data(monitors[name], query) if name else _overview(monitors.values())
+            return _reply("application/json", orjson.dumps(data))
         return _reply("text/plain", b"There is no such page.", status=404)
 
-    def _data(self, status: Health, version: str) -> bytes:
-        """Return the page's content, or only its version if the browser has that one."""
-        name = status.name
-        try:
-            if status.failure or not isinstance(status, MonitorStatus):
-                raise StreamdriftError(" ".join(status.causes.values()))
-            if name not in self._feeds:
-                self._feeds[name] = _Feed(status.monitor, status.reference)
-            feed = self._feeds[name]
-            feed.read()
-        except StreamdriftError as error:
-            if broken := self._feeds.pop(name, None):
-                broken.close()
-            return orjson.dumps({"version": version, "problem": str(error)})
-        return orjson.dumps({"version": version}) if version == feed.version else feed.content()
+    def close(self) -> None:
+        for name in list(self._watched):
+            self._forget(name)
 
-    def _close_feeds(self, unread: float) -> None:
-        """Close the feeds that nobody has read for so many seconds."""
-        for name, feed in list(self._feeds.items()):
-            if time.monotonic() - feed.read_at >= unread:
-                self._feeds.pop(name).close()
+    async def _data(self, status: Health, query: Mapping[str, str]) -> Json:
+        """Return the verdict, and the rest of the page unless the browser has this version."""
+        snapshot, trouble, counts = None, None, []
+        if isinstance(status, MonitorStatus) and "brief" not in query:
+            watched = self._watch(status)
+            await watched.feed.refresh()
+            snapshot, trouble = watched.feed.snapshot, watched.feed.trouble
+            counts = watched.counts.describe(status.partitions)
+        sight = look(status, snapshot, trouble)
+        verdict = replace(sight.verdict, notices=sight.verdict.notices + counts)
+        scope = snapshot.scope if snapshot else []
+        data = {
+            "title": sight.title,
+            "live": sight.live,
+            "verdict": page.render(
+                "verdict.html", monitor=status.name, scope=scope, verdict=verdict
+            ),
+            "age": sight.age,
+            "aged": "the latest window ended",
+        }
+        if snapshot and snapshot.written and sight.age is None:
+            data |= {
+                "age": time.time() - snapshot.written / 1_000,
+                "aged": "the latest result came",
+            }
+        if snapshot and snapshot.version != query.get("version"):
+            data |= {"version": snapshot.version, "story": snapshot.story, "data": snapshot.data}
+        return data
+
+    def _watch(self, status: MonitorStatus) -> _Watched:
+        """Return a monitor's feed, and keep it open for a while longer."""
+        name, known = status.name, self._watched.get(status.name)
+        # A monitor that failed is read from its files again, which may have changed.
+        if known and (known.feed.monitor, known.feed.reference.hash) != (
+            status.monitor,
+            status.reference.hash,
+        ):
+            self._forget(name)
+        if name not in self._watched:
+            self._watched[name] = _Watched(Feed(status.monitor, status.reference))
+        watched = self._watched[name]
+        if watched.timer is not None:
+            watched.timer.cancel()
+        watched.timer = asyncio.get_running_loop().call_later(_UNWATCHED, self._forget, name)
+        return watched
+
+    def _forget(self, name: str) -> None:
+        watched = self._watched.pop(name)
+        if watched.timer is not None:
+            watched.timer.cancel()
+        watched.feed.close()
 
 
-class _Feed:
-    """One monitor's latest windows and incidents."""
-
-    def __init__(self, monitor: Monitor, reference: Reference) -> None:
-        self.version = uuid4().hex
-        self.read_at = -float("inf")
-        self._timeline = Timeline(monitor, reference, limit=WINDOWS)
-        self._content: bytes | None = None
-        with ExitStack() as stack:
-            self._followers: list[Follower[Any]] = [
-                stack.enter_context(Follower(monitor, Alert, _READ_BACK)),
-                stack.enter_context(Follower(monitor, Result, _READ_BACK)),
-            ]
-            self.close = stack.pop_all().close
-
-    def read(self) -> None:
-        """Take in what is new. A backlog is spread over several requests."""
-        if time.monotonic() - self.read_at < _FRESH:
-            return
-        for follower in self._followers:
-            deadline = time.monotonic() + _LONGEST_READ
-            while time.monotonic() < deadline:
-                events = follower.poll(0.05)
-                for event in events:
-                    self._timeline.add(event)
-                    self.version, self._content = uuid4().hex, None
-                if not events and follower.caught_up:
-                    break
-        self.read_at = time.monotonic()
-
-    def content(self) -> bytes:
-        if self._content is None:
-            story, data = page.content(self._timeline, BacktestNotes(), live=True)
-            self._content = orjson.dumps({"version": self.version, "story": story, "data": data})
-        return self._content
+def _overview(statuses: Iterable[Health]) -> Json:
+    """Describe every monitor from the worker's own state, without reading a topic."""
+    rows = sorted(map(look, statuses), key=lambda each: each.rank)
+    tones, troubled = Counter(row.verdict.tone for row in rows), sum(bool(r.firing) for r in rows)
+    of_all = f"of {wording.count(len(rows), 'monitor')}"
+    said = [f"{tones['blind']} {of_all} cannot see"] if tones["blind"] else []
+    if troubled:
+        said.append(f"{troubled} {of_all} {'has' if troubled == 1 else 'have'} open incidents")
+    flag = "⚠ " if said else ""
+    if waiting := sum(not row.live and row.verdict.tone != "blind" for row in rows):
+        said.append(f"{waiting} {of_all} {'is' if waiting == 1 else 'are'} starting or standing by")
+    headline, *more = said or [f"No open incident in {wording.count(len(rows), 'monitor')}"]
+    verdict = Verdict(rows[0].verdict.tone, headline, " ".join(f"{each}." for each in more))
+    return {
+        "title": f"{flag}{headline}",
+        "live": True,
+        "verdict": page.render("verdict.html", monitor="All monitors", scope=[], verdict=verdict),
+        "story": page.render("monitors.html", rows=rows),
+    }
 
 
 def _reply(kind: str, body: bytes, *, status: int = 200, cache: str = "no-store") -> Reply:

@@ -51,7 +51,7 @@ def mount(app: faust.App, statuses: Iterable[Health]) -> None:
         return Response(status=reply.status, headers=reply.headers, body=reply.body)
 
     async def close(*_: Any, **__: Any) -> None:
-        await pages.close()
+        pages.close()
 
     # Faust's own views describe tables and Kafka topics, and this app has neither.
     app.web.blueprints = BlueprintManager()

@@ -3,9 +3,10 @@ from dataclasses import replace
 from datetime import timedelta
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from streamdrift.report import Timeline, wording
-from streamdrift.report.page_model import PageModel
+from streamdrift.report import Timeline, style, wording
 from streamdrift.report.run_summary import RunSummary
 
 
@@ -19,7 +20,7 @@ def test_the_highest_revision_holds_in_any_order(timeline, backtest):
     provisional = replace(final, revision=final.revision - 1, final=False, status="drift")
     for result in (provisional, final, provisional, final):
         timeline.add(result)
-    assert [(point.final, point.status) for point in timeline.points] == [(True, "ok")]
+    assert [(point.result.final, point.status) for point in timeline.points] == [(True, "ok")]
     assert timeline.summary.statuses == {"ok": 1}
 
 
@@ -45,17 +46,6 @@ def test_results_from_before_a_refit_or_another_window_are_left_out(timeline, ba
     assert timeline.points == []
 
 
-def test_a_live_verdict_is_about_now(timeline, backtest):
-    fired, resolved = backtest.alerts[:2]
-    for event in (*backtest.results[:32], fired):
-        timeline.add(event)
-    assert PageModel(timeline, live=True).headline == "Drift since 2026-03-04 06:00"
-    for event in (*backtest.results[:38], resolved):
-        timeline.add(event)
-    assert PageModel(timeline, live=True).headline == "No drift now"
-    assert PageModel(timeline, live=False).headline == "Drift in 6 of 10 windows"
-
-
 @pytest.mark.parametrize(
     ("calm", "flagged", "drifted"), [(0, 1, True), (9, 1, True), (712, 8, False), (80, 20, True)]
 )
@@ -75,8 +65,11 @@ def test_an_incident_that_turns_critical_keeps_its_beginning(timeline, backtest)
     again = replace(fired, id="again", severity="critical", window=backtest.results[33].window)
     for alert in (fired, fired, again, again):
         timeline.add(alert)
-    (chapter,) = PageModel(timeline, live=False).leading
-    assert (chapter.severity, chapter.period) == (
-        "critical",
-        "fired at 2026-03-04 06:00, still firing",
-    )
+    (incident,) = timeline.summary.incidents.values()
+    assert (incident.severity, incident.alerts) == ("critical", [fired, again])
+    assert incident.period == "fired at 2026-03-04 06:00, still firing"
+
+
+@given(st.lists(st.text("ab", max_size=3).map(lambda it: ("x" * 30).join(f"-{it}-")), unique=True))
+def test_labels_differ_where_names_do(names):
+    assert len(set(style.labels(names))) == len(names)

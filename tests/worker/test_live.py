@@ -1,74 +1,193 @@
-"""The live page, served by a real worker and opened in a real browser."""
+"""The live pages, served by a real worker and opened in a real browser."""
+
+# ruff: noqa: F811
 
 import asyncio
 import json
+import re
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from urllib.request import urlopen
+from datetime import UTC, datetime
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from streamdrift.worker import live
+from streamdrift.config.base import HOUR
+from streamdrift.worker import controlling, live
 from streamdrift.worker.status import MonitorStatus
+from tests.broker import unique
 from tests.browser import PHONE, chromium, fits_its_width, visit  # noqa: F401
-from tests.worker.fleet import minutes
+from tests.kafka.secured import SecuredBroker
+from tests.kafka.test_security import prepare
+from tests.worker.fleet import EPOCH, Fleet, events, minutes
 
-PATIENTLY = {"timeout": 30_000}
+PATIENTLY = {"timeout": 60_000}
+CALM = "No drift, but no recent window"  # The tests' event times lie years back.
 
 
-def test_the_page_follows_the_stream_and_keeps_the_readers_choice(fleet_of, visit):  # noqa: F811
-    fleet, other = fleet_of(), fleet_of()
-    worker = fleet.start(fleet.file, other.file, http="127.0.0.1:0")
-    url = worker.says("the live page")["url"]
+def serve(fleet, *files):
+    worker = fleet.start(*files, http="127.0.0.1:0")
+    return worker, worker.says("the live page")["url"]
+
+
+def says(page, headline):
+    expect(page.locator("h1")).to_have_text(headline, **PATIENTLY)
+
+
+def shows(page, selector, text):
+    expect(page.locator(selector)).to_contain_text(text, **PATIENTLY)
+
+
+def test_the_page_follows_the_stream_and_keeps_the_readers_choice(fleet_of, visit):
+    fleet = fleet_of()
+    worker, url = serve(fleet)
     page = visit(url)
-    expect(page.locator("h1")).to_have_text("No results yet")
+    says(page, "No results yet")
 
     fleet.send(minutes(0, 4) + minutes(4, 7, shift=2))
-    expect(page.locator("h1")).to_have_text("Drift since 2023-11-14 22:18", **PATIENTLY)
-    page.locator(".incident a", has_text="x0 rose").first.click()
+    says(page, "Drift in x0 since 2023-11-14 22:18")
+    assert page.title().startswith("⚠ Drift in x0")
+    shows(
+        page, ".incident.open code", f"streamdrift rows MONITOR {fleet.alerts()[0]['incident'][:8]}"
+    )
+    link = page.locator(".incident a", has_text="x0 rose").first
+    link.click()
     expect(page.locator("#window-name")).to_have_text("2023-11-14 22:18")
     expect(page.locator("#feature option:checked")).to_have_text("x0")
     page.select_option("#feature", label="c0")
+    link.focus()
 
     fleet.send(minutes(7, 11))
-    expect(page.locator(".lede")).to_contain_text("3 of the last 11 windows", **PATIENTLY)
-    expect(page.locator("h1")).to_have_text("No drift now", **PATIENTLY)
+    shows(page, ".lede", "3 of the last 11 windows")
+    says(page, CALM)
+    assert page.title() == f"{CALM} · {fleet.name}"
+    shows(page, ".incident.ended .state", "resolved")
+    expect(link).to_be_focused()
     expect(page.locator("#window")).to_have_attribute("max", "10")
     expect(page.locator("#window-name")).to_have_text("2023-11-14 22:18")
     expect(page.locator("#feature option:checked")).to_have_text("c0")
     page.click("#latest")
     expect(page.locator("#window-name")).to_have_text("2023-11-14 22:24")
-    page.click(f"nav >> text={other.name}")
-    expect(page.locator(".verdict strong")).to_have_text(other.name)
+    page.set_viewport_size(PHONE["viewport"])
+    expect(page.locator("#features .main-svg").first).to_have_attribute("width", "358")
+    page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")
+
+    version = json.loads(worker.get("/live/data")[1])["version"]
+    assert "data" not in json.loads(worker.get(f"/live/data?version={version}")[1])
+
+
+def test_the_page_says_what_keeps_the_monitor_from_seeing(fleet_of, visit):
+    fleet = fleet_of()
+    worker, url = serve(fleet)
+    fleet.send(minutes(0, 2))
+    page = visit(url, worker_stops=True)
+    says(page, CALM)
+    shows(page, "#age", re.compile(r"the latest window ended [\d,]+ d"))
+
+    fleet.send(minutes(2, 3, rows=20))
+    says(page, "Cannot see: windows are too thin")
+    shows(page, ".lede", "20 rows, and a verdict needs 30")
+
+    fleet.send([b"junk"] * 6 + minutes(3, 4))
+    shows(page, ".verdict", re.compile(r"6 were rejected \(1.0%\).*Leading reasons: .*JSON"))
+    fleet.send([b"junk"] * 466 + minutes(4, 5))
+    says(page, "Cannot see: most records are rejected")
+    shows(page, ".verdict", re.compile(r"472 were rejected \(36.5%\).* In the last \d+ s"))
+
+    worker.freeze()
+    says(page, "Cannot see: the worker does not answer")
+    expect(page.locator("#pulse")).to_have_text("Not live")
+    worker.thaw()
+    expect(page.locator("#pulse")).to_have_text("Live", **PATIENTLY)
+    worker.kill()
+    shows(page, ".lede", "It may have stopped")
+    assert page.title().startswith("⚠ Cannot see")
+
+
+def test_an_outage_of_the_input_has_its_own_times(fleet_of, visit):
+    fleet = fleet_of(alerts={"no_data": True, "silence": "2s"})
+    _, url = serve(fleet)
+    began = datetime.now(UTC).replace(microsecond=0)
+    fleet.send(minutes(0, 2))
+    page = visit(url)
+    says(page, "Cannot see: no data")
+    resumed = datetime.now(UTC).replace(microsecond=0)
+    fleet.send(events(np.full(50, time.time() - EPOCH)))
+    steps = page.locator(".incident.ended .step .caption")
+    expect(steps).to_have_count(2, **PATIENTLY)
+    times = (re.search(r"\d[\d :-]+\d", text)[0] for text in steps.all_text_contents())
+    fired, resolved = (datetime.fromisoformat(f"{each}Z") for each in times)
+    assert began <= fired <= resumed <= resolved
+
+
+def test_accepts_mutes_a_refit_and_a_worker_that_stands_by(fleet_of, visit):
+    fleet = fleet_of()
+    old, url = serve(fleet)
+    fleet.send(minutes(0, 2) + minutes(2, 8, shift=2))
+    page = visit(url)
+    shows(page, "#incidents", "open")
+    controlling.mute(fleet.monitor, ["c0"], HOUR, "<b>known</b>")
+    controlling.accept(fleet.monitor, fleet.reference, [], None, None, "new market")
+    shows(page, ".verdict", re.compile("Muted c0 until .*<b>known</b>"))
+    shows(page, ".verdict", re.compile("Accepted every feature .*new market"))
+    shows(page, ".incident.ended .state", "accepted")
+    fleet.send(minutes(8, 9, shift=2) + minutes(9, 11, shift=-2))
+    shows(page, "#distribution-notes", "judged against an accepted or rolling baseline")
+    shows(page, "#incidents > .caption", "1 open")
     page.close()
 
-    phone = visit(url, PHONE)
-    assert fits_its_width(phone)
-    phone.close()
-    with urlopen(f"{url.rstrip('/')}/live/data") as reply:
-        version = json.load(reply)["version"]
-    with urlopen(f"{url.rstrip('/')}/live/data?version={version}") as reply:
-        assert json.load(reply) == {"version": version}
+    _, url = serve(fleet, fleet.configure(seed=1))
+    page = visit(url)
+    says(page, "Standing by on another reference or window")
+    expect(page.locator("#pulse")).to_have_text("Not live")
+    old.stop()
+    shows(page, "#incidents", "closed by a refit")
 
 
-class Quiet:
-    """A topic with nothing on it, which notes the thread that opens it and whether it is open."""
+def test_many_monitors_have_one_table_and_each_keeps_its_history(fleet_of, kafka, visit):
+    shared = {"topics": {"results": kafka.create_topic()}}
+    quiet, drifting, broken = fleet_of(**shared), fleet_of(**shared), fleet_of(topic=unique())
+    _, url = serve(quiet, quiet.file, drifting.file, broken.file)
+    quiet.send(minutes(0, 5))
+    drifting.send(minutes(0, 3, shift=2))
+    page = visit(url, PHONE)
+    now = ["Cannot see: the monitor cannot run", "Drift in x0", CALM]
+    expect(page.locator(".monitors strong")).to_have_text(now, **PATIENTLY)
+    expect(page.locator(".monitors a")).to_have_text([broken.name, drifting.name, quiet.name])
+    says(page, "1 of 3 monitors cannot see")
+    assert fits_its_width(page)
 
-    caught_up = True
+    results = [message.value() for message in quiet.messages("results")]
+    busy = next(each for each in results if drifting.name.encode() in each)
+    kafka.produce(quiet.monitor.topic("results"), [busy] * 3_500)
+    page.click(f"text={quiet.name}")
+    shows(page, ".lede", "None of the last 5 windows drifted")
+    page.click("text=All monitors")
+    says(page, "1 of 3 monitors cannot see")
 
-    def __init__(self, opened):
-        self.thread, self.open = threading.current_thread(), True
-        opened.append(self)
 
-    def __enter__(self):
-        return self
+def test_a_refused_topic_and_then_a_broker_that_stops(java, tmp_path, visit):
+    with SecuredBroker(tmp_path) as broker:
+        blocks = {"topic": unique(), "kafka": broker.scram("viewer")}
+        with Fleet(broker, tmp_path, **blocks) as fleet:
+            prepare(broker, fleet.monitor, "viewer")
+            fleet.spread(minutes(0, 3), 2)
+            _, url = serve(fleet)
+            page = visit(url)
+            says(page, "This page cannot read the monitor's topics")
+            shows(page, ".lede", re.compile(f"{fleet.monitor.topic('results')}.*ACL"))
+            broker.allow("viewer", "read", "TOPIC", fleet.monitor.topic("results"))
+            says(page, CALM)
 
-    def __exit__(self, *_):
-        self.open = False
-
-    def poll(self, timeout):
-        return []
+            broker.kill()
+            for _ in range(2):
+                says(page, "Cannot see: Kafka does not answer")
+                expect(page.locator("#pulse")).to_have_text("Not live")
+                shows(page, "#age", "ago")
+                page.reload()
+            page.close()
 
 
 def on_a_new_loop(coroutine):
@@ -77,21 +196,26 @@ def on_a_new_loop(coroutine):
         return thread.submit(asyncio.run, coroutine).result()
 
 
-def test_topics_are_read_only_while_someone_looks_and_off_the_loop(fleet_of, monkeypatch):
-    fleet, opened = fleet_of(), []
-    monkeypatch.setattr(live, "Follower", lambda *_: Quiet(opened))
-    monkeypatch.setattr(live, "_UNWATCHED", 0.2)
+def test_topics_are_read_only_while_someone_looks(fleet_of, monkeypatch):
+    fleet = fleet_of()
+    monkeypatch.setattr(live, "_UNWATCHED", 2)
+
+    def readers():
+        return [each for each in threading.enumerate() if each.name.startswith("live-page")]
 
     async def look():
         pages = live.LivePages([MonitorStatus(fleet.monitor, fleet.reference)])
-        assert (await pages.get("/", {})).status == 200
-        assert opened == []
-        await pages.get("/live/data", {})
-        assert [each.thread is threading.current_thread() for each in opened] == [False, False]
-        async with asyncio.timeout(10):
-            while any(each.open for each in opened):
+        before = set(readers())
+        await pages.get("/", {})
+        await pages.get("/live/data", {"brief": "1"})
+        assert set(readers()) <= before
+        asked = asyncio.create_task(pages.get("/live/data", {}))
+        await asyncio.sleep(0)
+        assert set(readers()) - before
+        await asked
+        async with asyncio.timeout(30):
+            while set(readers()) - before:
                 await asyncio.sleep(0.05)
-        await pages.close()
 
     on_a_new_loop(look())
 
@@ -101,7 +225,7 @@ def test_topics_are_read_only_while_someone_looks_and_off_the_loop(fleet_of, mon
     [
         ("/", {"monitor": "<b>"}, 404, b"no such monitor"),
         ("/live/other", {}, 404, b"no such page"),
-        ("/live/data", {}, 200, b'"problem":"There is no topic'),
+        ("/live/data", {}, 200, b"There is no topic"),
     ],
 )
 def test_what_cannot_be_shown_is_explained(fleet_of, path, query, status, text):
@@ -109,10 +233,10 @@ def test_what_cannot_be_shown_is_explained(fleet_of, path, query, status, text):
 
     async def ask():
         pages = live.LivePages([MonitorStatus(fleet.monitor, fleet.reference)])
-        reply = await pages.get(path, query)
-        await pages.close()
+        async with asyncio.timeout(30):
+            while text not in (reply := await pages.get(path, query)).body:
+                await asyncio.sleep(0.05)
+        pages.close()
         return reply
 
-    reply = on_a_new_loop(ask())
-    assert reply.status == status
-    assert text in reply.body
+    assert on_a_new_loop(ask()).status == status
