@@ -26,11 +26,13 @@ _MIN_TRAINING_ROWS = 50
 _RANK_MARGIN = 1e-4  # Values beyond the reference's range get the normal score of this rank.
 _MIN_ERROR = 0.02  # In normal scores: the width of a central bin.
 _CELLS = 16
+# Wander is read from this quantile of the residuals. Beyond the limit, it is the fault itself.
+_BULK, _MAX_INFLATION = 0.75, 4.0
 # The classifier cuts a column at its quantiles unless it has few values, and would then lump a
 # rare fault with the usual tail. So residuals are put on a grid that reaches 250 typical errors.
 _STEPS_A_UNIT, _MAX_STEPS = 16, 100
-# Among rows that the classifier cannot tell apart, the least expected comes first.
-_TIE_BREAK = 0.2
+# Among rows that the classifier can hardly tell apart, the least expected comes first.
+_TIE_BREAK = 1.0
 
 
 class DensityRatio(NamedTuple):
@@ -69,7 +71,9 @@ class RatioEstimator:
         for feature in features:
             if self._schema.kinds[feature] == "numeric":
                 implied, error = self._regress(feature, training, both)
-                surprise = np.arcsinh((self._scores[feature, both[feature]] - implied) / error)
+                residuals = (self._scores[feature, both[feature]] - implied) / error
+                residuals[:rows] /= _inflation(residuals[:rows], residuals[rows:])
+                surprise = np.arcsinh(residuals)
                 expected[feature] = self._value_of(feature, implied[:rows])
                 views.append(both[feature].astype(np.float64))
             else:
@@ -155,3 +159,16 @@ class RatioEstimator:
         filled = np.flatnonzero(counts)
         means = self._baseline.totals["sums"][self._schema.slot(feature), filled] / counts[filled]
         return np.asarray(np.interp(scores, self._scores[feature, filled], means))
+
+
+def _inflation(window: Floats, usual: Floats) -> float:
+    """Return how much larger most of a window's residuals are than the reference's.
+
+    Relations wander with the seasons. Without this allowance, the sound rows of another season
+    would look as strange as the struck ones.
+    """
+    sizes = [np.abs(each[np.isfinite(each)]) for each in (window, usual)]
+    if not all(map(len, sizes)):
+        return 1.0
+    now, before = (np.quantile(each, _BULK) for each in sizes)
+    return float(np.clip(now / max(before, _MIN_ERROR), 1, _MAX_INFLATION))

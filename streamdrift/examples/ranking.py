@@ -20,9 +20,13 @@ from streamdrift.sketches.categories import UNSEEN
 from streamdrift.sketches.segments import SegmentKey
 
 _MAX_FEATURES = 4  # Of one finding. Each takes a regression.
-# A row's *excess* is the share of the rows like it that the reference does not account for. Rows
-# are left out whose excess is under this part of the best's, so that normal ones fill no list.
-_MIN_EXCESS = 0.85
+# So that normal rows fill no list, a row needs this part of the log ratio of its finding's best,
+# and a finding's best this part of the best of all. On flights, struck rows reach about 6, and
+# those that only the season has moved stay under 3.
+_MIN_OF_BEST_ROW, _MIN_OF_BEST_FINDING = 0.6, 0.5
+_ALIKE = 1.2  # Log ratios that are closer than this cannot be told apart in a small window.
+_CERTAIN = 6.0  # A higher log ratio says no more.
+_BEST_ROWS = 10  # The best is their mean, since the very best owes much to chance.
 _MIN_SHOWN = 3
 
 
@@ -36,7 +40,8 @@ class Choice(NamedTuple):
 class _Ranking(NamedTuple):
     rows: Ints
     """The most telling first."""
-    excess: Floats
+    log: Floats
+    """How much commoner each is than in the reference, as a logarithm from 0 to `_CERTAIN`."""
     expected: dict[int, Floats]
     """What other features imply of some numbers, for each of `rows`."""
 
@@ -65,13 +70,14 @@ class Ranker:
     def choose(self, findings: Sequence[Finding], limit: int) -> list[Choice]:
         """Return up to `limit` rows. The findings that have telling rows take turns."""
         rankings = [(each, found) for each in findings if (found := self._rank(each))]
-        best = max((found.excess.max() for _, found in rankings), default=0.0)
+        best = max((found.log.max() for _, found in rankings), default=0.0)
         turns = []
         for finding, found in rankings:
-            places = np.flatnonzero(found.excess >= best - (1 - _MIN_EXCESS) * abs(best))
-            if 0 < len(places) < _MIN_SHOWN:
-                places = np.arange(min(_MIN_SHOWN, len(found.rows)))
-            turns.append([(finding, found, at) for at in places[:limit].tolist()])
+            if found.log.max() >= _MIN_OF_BEST_FINDING * best:
+                own = np.sort(found.log)[-_BEST_ROWS:].mean()
+                shown = found.log >= min(_MIN_OF_BEST_ROW * own, own - _ALIKE)
+                shown[:_MIN_SHOWN] = True
+                turns.append([(finding, found, at) for at in np.flatnonzero(shown)[:limit]])
         chosen: dict[int, Choice] = {}
         for finding, found, at in filter(None, chain.from_iterable(zip_longest(*turns))):
             if len(chosen) < limit:
@@ -100,7 +106,7 @@ class Ranker:
         if not len(order):
             return None
         expected = {feature: values[order] for feature, values in expected.items()}
-        return _Ranking(rows[order], 1 - np.exp(-log[order]), expected)
+        return _Ranking(rows[order], log[order].clip(0, _CERTAIN), expected)
 
     def _features(self, finding: Finding) -> list[int]:
         names = self._schema.names
@@ -180,6 +186,6 @@ class Ranker:
 
 
 def _by_size(errors: Floats) -> Floats:
-    """Treat an error as a log ratio: one of three times the median counts as twenty to one."""
+    """Treat an error as a ratio to the median error, and return its logarithm."""
     typical = np.median(errors[errors > 0]) if (errors > 0).any() else 1.0
-    return np.asarray(errors / typical)
+    return np.log(errors / typical, where=errors > 0, out=np.full(len(errors), -np.inf))

@@ -10,7 +10,9 @@ from streamdrift.examples.reading import PLACE, Rows
 from streamdrift.records.batch import Batch
 from streamdrift.tasks.classes import class_columns
 
-LEADING = pl.Schema({**PLACE, "id": pl.String, "time": pl.Datetime("us", "UTC"), "why": pl.String})
+LEADING = pl.Schema(
+    [*PLACE.items(), ("id", pl.String), ("time", pl.Datetime("us", "UTC")), ("why", pl.String)]
+)
 RECORD = "record"
 """The start of a bad record's own bytes."""
 

@@ -32,3 +32,5 @@ def test_kilometres_among_miles_are_found_by_their_routes(command, kafka, fitted
     found.export(path="api.csv")
     command("rows", file, incident[:8], "--limit", 30, "-o", "command.csv")
     assert pd.read_csv("api.csv").equals(pd.read_csv("command.csv"))
+    everything = streamdrift.rows(file, incident, limit=500).to_pandas()["distance"]
+    assert len(everything) >= 30 and (everything % 1 > 0).mean() >= 0.9
