@@ -37,6 +37,7 @@ def write_report(timeline: Timeline, path: str | Path, notes: BacktestNotes | No
 def report(timeline: Timeline, notes: BacktestNotes | None = None) -> str:
     """Return a page that needs no other file, and that a browser lets fetch nothing."""
     model, name = PageModel(timeline, notes, live=False), timeline.monitor.name
+    story = render("story.html", model=model)
     scripts = [plotly_script(), *map(_asset, _FIGURE_SCRIPTS)]
     return render(
         "page.html",
@@ -44,9 +45,9 @@ def report(timeline: Timeline, notes: BacktestNotes | None = None) -> str:
         policy=f"script-src {' '.join(map(_digest, scripts))}",
         css=_asset("page.css"),
         verdict=render("verdict.html", monitor=name, scope=model.scope, verdict=model.verdict),
-        story=render("story.html", model=model),
+        story=story,
         # The data holds only numbers and base64, so nothing in it can close its element.
-        data=orjson.dumps(pack(timeline, model)).decode(),
+        data=orjson.dumps(pack(timeline, model, len(story.encode()))).decode(),
         scripts=scripts,
         live=False,
         figures=True,

@@ -16,7 +16,7 @@ from streamdrift.report.timeline import Point, Timeline
 from streamdrift.report.trends import TrendFigures
 from streamdrift.report.window_views import WindowViews
 
-# With plotly's 4.7 MB and the page's text, this keeps a report under 15 MB.
+# With plotly's 4.7 MB, this keeps a report under 15 MB.
 _MAX_BYTES = 9_500_000
 
 # Histograms are stored as the square roots of their shares, which gives every bin the same sampling
@@ -35,8 +35,8 @@ _UNKNOWN = 1_023
 _FLAGGED = 1_024
 
 
-def pack(timeline: Timeline, model: PageModel) -> Json:
-    """Return what `assets/unpack.js` unpacks."""
+def pack(timeline: Timeline, model: PageModel, taken: int = 0) -> Json:
+    """Return what `assets/unpack.js` unpacks. The page's text has `taken` so many bytes."""
     points, profile, trends = timeline.points, timeline.reference_profile, TrendFigures(timeline)
     axis, segments = trends.axis, trends.heat_maps.segment_order
     views = WindowViews(timeline, points, segments)
@@ -74,7 +74,7 @@ def pack(timeline: Timeline, model: PageModel) -> Json:
         ],
     }
     packed = {"overview": _deflate(_to_json(overview)), **_cells(points)}
-    room = _MAX_BYTES - sum(map(len, packed.values()))
+    room = _MAX_BYTES - taken - sum(map(len, packed.values()))
     total = timeline.bins[-1].stop
     counts = np.array([point.counts for point in points]).reshape(-1, total)
     shares = [_shares(counts[:, at], room * (at.stop - at.start) // total) for at in timeline.bins]

@@ -16,6 +16,8 @@ from streamdrift.report.timeline import Point, Timeline
 _MAX_PAIR_TABLES = 10_000
 # It describes about this many segments in all. Each window keeps at least its three worst.
 _MAX_SEGMENTS, _MIN_SEGMENTS = 20_000, 3
+# The same for features with values beyond the reference's range.
+_MAX_TAILS, _MIN_TAILS = 100_000, 5
 
 
 class WindowViews:
@@ -37,11 +39,12 @@ class WindowViews:
         joint = [at for at, each in enumerate(point.findings) if each.pair is not None]
         for at in joint[: max(1, _MAX_PAIR_TABLES // self._count)]:
             findings[at]["pair"] = self._pair(point.findings[at])
+        outside = sorted(point.beyond.items(), key=lambda each: -each[1].below - each[1].above)
         tails = {
             str(at): closeups.tails(
                 timeline.profiles[at], beyond, float(point.counts[timeline.bins[at]].sum())
             )
-            for at, beyond in point.beyond.items()
+            for at, beyond in outside[: max(_MIN_TAILS, _MAX_TAILS // self._count)]
         }
         named = [each for each in result.segments.items() if each[0] in self._segments]
         named.sort(key=lambda each: (each[1].status != "drift", -(each[1].strength or 0)))

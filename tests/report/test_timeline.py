@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streamdrift.records.events import PerformanceResult
+from streamdrift.records.measures import Metrics
 from streamdrift.report import Timeline, style, wording
 from streamdrift.report.run_summary import RunSummary
 
@@ -73,3 +75,18 @@ def test_an_incident_that_turns_critical_keeps_its_beginning(timeline, backtest)
 @given(st.lists(st.text("ab", max_size=3).map(lambda it: ("x" * 30).join(f"-{it}-")), unique=True))
 def test_labels_differ_where_names_do(names):
     assert len(set(style.labels(names))) == len(names)
+
+
+def test_late_labels_join_their_window_in_any_order(timeline, backtest):
+    result = backtest.results[0]
+    same = {name: getattr(result, name) for name in ("id", "monitor", "reference", "window")}
+    few, many = (
+        PerformanceResult(
+            **same, revision=rows, labelled=rows, realized=Metrics(f1=f1), estimated=None
+        )
+        for rows, f1 in ((10, 0.1), (400, 0.4))
+    )
+    for event in (many, result, few):
+        timeline.add(event)
+    (point,) = timeline.points
+    assert (point.result.labelled, point.result.performance.realized.f1) == (400, 0.4)

@@ -106,6 +106,17 @@ def test_the_page_says_what_keeps_the_monitor_from_seeing(fleet_of, visit):
     assert page.title().startswith("⚠ Cannot see")
 
 
+def test_only_a_recent_window_is_called_calm_and_a_thin_one_says_so(fleet_of, visit):
+    fleet = fleet_of()
+    fleet.file = fleet.configure(window={"every": "1h"})
+    _, url = serve(fleet)
+    hour = (int(time.time()) - 1) // 3_600 * 3_600 - EPOCH
+    fleet.send(events(np.linspace(hour - 7_200, hour, 40, endpoint=False)))
+    page = visit(url)
+    says(page, "No drift now, on thin windows")
+    shows(page, ".verdict", "it has 20 rows, and a verdict needs 30")
+
+
 def test_an_outage_of_the_input_has_its_own_times(fleet_of, visit):
     fleet = fleet_of(alerts={"no_data": True, "silence": "2s"})
     _, url = serve(fleet)

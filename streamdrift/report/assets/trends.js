@@ -78,7 +78,8 @@ function prepareHeatMap(name, data, layout) {
   $(`all-${name}`).textContent = rows < all ? `Show all ${all} ${name}` : `Show fewer ${name}`;
   return data.map((trace) => ({
     ...trace,
-    text: trace.z.map((cells, row) => cells.map(() => tooltips[row])),
+    z: trace.z.slice(0, rows),
+    text: trace.z.slice(0, rows).map((cells, row) => cells.map(() => tooltips[row])),
     hovertemplate: trace.hovertemplate.replace("%{y}", "%{text}"),
   }));
 }
