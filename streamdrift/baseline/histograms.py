@@ -147,6 +147,7 @@ class Histograms:
 def _group_numbers(groups: Bins, counts: Ints) -> int:
     """Renumber quantile groups so that none is empty, and return how many there are."""
     filled = counts[:MISSING] > 0
+    filled[0] |= not filled.any()  # An accepted baseline may lack the feature in every row.
     merged = np.unique(groups[:MISSING][filled], return_inverse=True)[1]
     if len(merged) <= GROUPS:
         merged = np.arange(len(merged))

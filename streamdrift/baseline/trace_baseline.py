@@ -110,7 +110,7 @@ def row_moments(encoder: Encoder, centre: Floats, counts: Ints, sums: Floats) ->
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     values, through = encoder.probes.scale(sums / np.maximum(counts, 1)), shares.cumsum(axis=1)
     # In one window a tail may reach further in than it does in the reference, by sampling alone.
-    rows = np.nan_to_num(centre[Statistic.ROWS, numeric, None], nan=MIN_ROWS)
+    rows = np.nan_to_num(centre[Statistic.ROWS, numeric, None], nan=MIN_ROWS).clip(1)
     tail = np.minimum(TAIL + _TAIL_MARGIN / np.sqrt(rows), 1 - TAIL)
     low, high = (
         np.take_along_axis(values, (through >= level).argmax(axis=1)[:, None], axis=1)

@@ -42,6 +42,11 @@ class Assessor:
             found = whole if subject.coverage == 1 else self._assess(self._of_parts, [subject])
             yield Assessed(subject, *next(found))
 
+    def without_history(self, subjects: Sequence[Subject]) -> list[Assessment]:
+        """Assess whole windows against the baseline alone, which leaves out sudden changes."""
+        alone = [each._replace(earlier=[]) for each in subjects]
+        return [assessment for assessment, _ in self._assess(self._evaluator, alone)]
+
     @cached_property
     def _of_parts(self) -> WindowEvaluator:
         """An evaluator of shorter windows, whose limits allow for how a window's parts differ."""

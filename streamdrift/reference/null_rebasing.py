@@ -41,6 +41,8 @@ class Change:
     unresolved: Flags
     """Accepted features whose values the bins no longer tell apart."""
     sample: RowSample
+    whole: bool
+    """Nothing stays of the baseline in force, neither a feature nor an output."""
 
     def touches(self, features: Ints, mask: Flags | None = None) -> Flags:
         """Say which tests look at one of these features. `EVERY_FEATURE` is the last index."""
@@ -112,7 +114,7 @@ def _move(
             means=np.where(accepted, np.nan, seasons.means),
         )
     overdispersion = widen(null.overdispersion or _none(len(tests)))
-    return NullModel(null.sketch, means, moments, overdispersion, seasons), rows.any(axis=0)
+    return NullModel(null.sketch, means, moments, overdispersion, seasons), rows.sum(axis=0) > 0
 
 
 def _select(touched: Flags, moved: NullModel, kept: NullModel, sketch: Sketch) -> NullModel:
@@ -170,7 +172,7 @@ def _lay_out(null: NullModel, old: MeanTests, new: MeanTests) -> NullModel:
 
 def _mix_sketches(change: Change, copula: GaussianCopula, old: Sketch, new: Sketch) -> Sketch:
     """Return the accepted features as `new` has them, and the others as `old` has."""
-    if change.accepted.all():
+    if change.whole:
         return new
     scale, accepted = old.rows / new.rows, change.accepted
     return Sketch(

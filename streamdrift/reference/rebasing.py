@@ -61,6 +61,14 @@ class _Rebaser:
         self._spans = [None if start is None else (start, start + every) for start in starts]
         features = np.array(self._encoder.schema.names)
         accepted = np.isin(features, list(names)) | (not names)
+        outputs = set(monitor.input.outputs)
+        self._accepts_model = not names or not outputs.isdisjoint(names)
+        # The model's outputs follow its features, so they move with any accept, unless they have
+        # an incident of their own.
+        self._moves_outputs = self._accepts_model or outputs.isdisjoint(drifting)
+        # A baseline's counts are all out of the same rows, so new ones are scaled to any that stay.
+        whole = bool(accepted.all()) and self._moves_outputs
+        self._scale = 1.0 if whole else current.rows / self._rows
         self._counts = np.sum([each.whole.counts for each in windows], axis=0)
         self._change = Change(
             self._encoder.binning,
@@ -69,14 +77,8 @@ class _Rebaser:
             np.isin(features, list(drifting)),
             accepted & unresolved(self._encoder, self._fitted.sketch.counts, self._counts),
             _pooled_sample(windows, len(features)),
+            whole,
         )
-        outputs = set(monitor.input.outputs)
-        self._accepts_model = not names or not outputs.isdisjoint(names)
-        # The model's outputs follow its features, so they move with any accept, unless they have
-        # an incident of their own.
-        self._moves_outputs = self._accepts_model or outputs.isdisjoint(drifting)
-        # Where only some features are accepted, their counts are scaled to those of the others.
-        self._scale = 1.0 if accepted.all() else self._old.rows / self._rows
 
     def baseline(self) -> Baseline:
         fitted, old, sample = self._fitted, self._old, self._change.sample
@@ -183,8 +185,9 @@ class _Rebaser:
     ) -> OutputBaseline:
         outcomes = np.array([each.parts["outcomes"] for each in self._windows])
         cells = self._encoder.task.count_cells({"outcomes": outcomes}, key)
+        # `OutputCounter` takes the share of rows that carry an output from its counts.
         if cells.sum() < MIN_ROWS:
-            return old
+            return replace(old, counts=old.counts * (self._scale * self._rows / self._old.rows))
         bounds = runs(len(old.counts))
         was, now = (
             in_runs(each / each.sum(), *bounds) for each in (fitted.counts, cells.sum(axis=0))
@@ -194,7 +197,6 @@ class _Rebaser:
         highest = now + noise + (0 if fitted.highest is None else (fitted.highest - was).clip(0))
         if self._change.drifting.any():
             highest = np.maximum(highest, was)
-        # `OutputCounter` takes the share of rows that carry an output from these counts.
         (counts,) = scale_counts(cells.sum(axis=0)[None].astype(np.int64), self._scale)
         new = OutputBaseline(counts.astype(np.float64), fitted.correlation, highest.clip(0, 1))
         return new.allow_for(list(cells))

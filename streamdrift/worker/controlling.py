@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from streamdrift.config import Monitor
 from streamdrift.engine import config_fingerprint
 from streamdrift.engine.accepting import Standing, choose, learn
+from streamdrift.engine.assessor import Assessor
 from streamdrift.engine.baselines import accept_in_force
 from streamdrift.engine.muting import mutes_in_force
 from streamdrift.errors import ConfigError, suggest
@@ -63,12 +64,15 @@ def accept(
     with _store_of(monitor) as store, _standing(store, reference) as standing:
         choice = choose(monitor, standing, features, start, stop)
         new = learn(monitor, standing.assessor, choice, _given(why), standing.first)
+        # Workers could not get past an accept that they fail on, so it is tried out here first.
+        trial = Assessor(monitor, reference, new)
+        trial.without_history([choice.windows[-1].subject])
         _write(store, [new])
     said = (
         f"Accepted {new.rows:,} rows in {new.windows:,} window{'s' * (new.windows > 1)} as the new "
         f"normal of {_subject(monitor, features)}."
     )
-    if beyond := unresolved_features(reference, reference.with_baseline(new.baseline).baseline):
+    if beyond := unresolved_features(reference, trial.reference.baseline):
         said += (
             f" The reference's bins no longer fit {listing(beyond)}. Level, spread and faults are "
             "still watched, but shape and relations to other features only after a refit."
