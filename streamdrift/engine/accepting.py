@@ -15,6 +15,7 @@ from streamdrift.engine.lookback import WindowStore
 from streamdrift.errors import ConfigError
 from streamdrift.records.controls import Accept
 from streamdrift.records.events import Alert, to_datetime
+from streamdrift.records.measures import Assessment
 from streamdrift.reference.rebasing import AcceptedWindows, rebase, unresolved_features
 from streamdrift.windows.watermark import AFTER_ALL, BEFORE_ALL
 from streamdrift.wording import listing
@@ -23,6 +24,8 @@ from streamdrift.wording import listing
 _MAX_WINDOWS = 120
 # A rolling baseline needs this share of its period's windows, so that it sees a whole cycle.
 _MIN_ROLLED = 0.5
+# So many drifting windows are enough to show whether a new baseline would still flag them.
+_RECHECKED = 6
 
 
 class Standing(NamedTuple):
@@ -57,7 +60,7 @@ def choose(
     others = {name for alert, _ in standing.incidents for name in alert.features} - set(features)
     drifting = others if features else set()
     # Only windows in which the rest are calm show how the accepted features relate to them.
-    calm = [each for each in windows if drifting.isdisjoint(_flagged(monitor, each))]
+    calm = [each for each in windows if drifting.isdisjoint(_flagged(monitor, each.assessment))]
     if 2 * len(calm) >= len(windows):
         return Choice(calm, list(features), set())
     return Choice(windows, list(features), drifting)
@@ -127,7 +130,7 @@ def steady(monitor: Monitor, windows: list[Assessed]) -> Choice | None:
     An incident is open only while its cause has been seen lately. So a feature that was flagged
     more than once of late is left out, and so is each window in which another one was.
     """
-    flagged = [_flagged(monitor, each) for each in windows]
+    flagged = [_flagged(monitor, each.assessment) for each in windows]
     lately = Counter(chain(*flagged[-max(MAX_PATIENCE, monitor.alerts.good_windows) :]))
     drifting = {name for name, times in lately.items() if times > 1}
     features = [name for name in monitor.input.features if name not in drifting]
@@ -136,6 +139,22 @@ def steady(monitor: Monitor, windows: list[Assessed]) -> Choice | None:
     if not features or covered < _MIN_ROLLED * min(monitor.rolling_windows, _MAX_WINDOWS):
         return None
     return Choice(calm, features if drifting else [], drifting)
+
+
+def absorbs(monitor: Monitor, choice: Choice, old: Assessor, new: Assessor) -> bool:
+    """Would a new baseline hide one of the features that were to go on drifting?
+
+    A drift may show only in how a feature relates to the others, whose baselines have moved.
+    """
+    latest = [each.subject for each in choice.windows if each.assessment.status == "drift"]
+    if not (latest := latest[-_RECHECKED:]):
+        return False
+    return any(
+        choice.drifting & (_flagged(monitor, before) - _flagged(monitor, after))
+        for before, after in zip(
+            old.without_history(latest), new.without_history(latest), strict=True
+        )
+    )
 
 
 def learn(
@@ -176,9 +195,9 @@ def learn(
     )
 
 
-def _flagged(monitor: Monitor, window: Assessed) -> set[str]:
+def _flagged(monitor: Monitor, found: Assessment) -> set[str]:
     """Return the features and outputs at fault in a window. A vague drift stands for all."""
-    found = window.assessment
     named = set(features_of(cause for each in found.findings for cause in causes_of(each)))
     named.update(name for name, each in found.features.items() if (each.strength or 0) > 1)
-    return named or set(monitor.input.features if found.status == "drift" else ())
+    named = named or set(monitor.input.features if found.status == "drift" else ())
+    return named.union(monitor.input.outputs if found.blind_spots else ())

@@ -340,9 +340,9 @@ class StreamEvaluator:
         for index in strays:
             self._index.remove(index)
             self._baselines.forget(index)
+        self._baselines.seal(state.sealed, self._store)
         # Later windows still look back at the latest sealed ones.
         self._index.trim(state.sealed, keep=MAX_LOOKBACK + self._baselines.period)
-        self._baselines.seal(state.sealed)
 
     def _observe(self, partitions: list[PartitionProgress], position: Position) -> Observation:
         every = self._settings.every

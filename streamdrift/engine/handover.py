@@ -75,6 +75,7 @@ def handover(snapshot: bytes, oldest: Mapping[int, int], successor: Windowing) -
             break
 
     fresh = EvaluatorState(successor.every)
+    fresh.controls.adopted = state.controls.adopted  # So that mutes hold from its first window on.
     if timed and successor.every and first_new > BEFORE_ALL:
         fresh.reconciler.base_index = start_of(first_new, state.every) // successor.every - 1
     return Handover(

@@ -81,7 +81,7 @@ class Replay:
         for result, verdict, _ in results.build(self._totals(spill), spill):
             muted = muted_in(controls, spans, verdict.index)
             yield from self.labels.merge(result, muted) if self.labels else [result]
-            results.baselines.seal(verdict.index)
+            results.baselines.seal(verdict.index, spill)
             # If most rows lie ahead of where a topic ends, then it ends in a backfill.
             if verdict.index >= first_stray and 2 * counted > self.accounting.used:
                 continue

@@ -6,11 +6,20 @@ import numpy as np
 import pytest
 
 from streamdrift.config.base import SECOND
+from streamdrift.engine import baselines
 from streamdrift.errors import ConfigError
 from streamdrift.records.batch import Batch
 from streamdrift.records.controls import Mute, Undo
 from streamdrift.records.events import Alert
-from tests.driver import Driver, assert_same, assert_same_rows, backtest, make_monitor, minute
+from tests.driver import (
+    Driver,
+    assert_same,
+    assert_same_rows,
+    backtest,
+    make_monitor,
+    minute,
+    shop_reference,
+)
 
 ROWS = 600
 
@@ -119,7 +128,7 @@ def test_a_mute_holds_back_its_feature_alone_and_what_still_holds_fires_when_it_
 
 
 def test_an_incident_that_ends_within_a_mute_is_never_heard_of():
-    stream = Stream().play(2)
+    stream = Stream(alerts={"silence": "2m"}).play(2)  # Its rows come once a minute.
     stream.mute(None, 400)
     stream.play(2, x=1).play(7)
     assert not [each for each in stream.driver.events if isinstance(each, Alert)]
@@ -167,3 +176,41 @@ def test_stragglers_change_a_rolling_baseline_as_they_would_a_backtest_s():
         Batch.concat(stream.batches), stream.driver.monitor, stream.driver.reference
     )
     assert_same_rows(stream.driver.results, results)
+
+
+def test_a_mute_holds_from_the_first_window_after_a_refit():
+    stream = Stream().play(2)
+    stream.mute("x", 3_600)
+    stream.play(2, x=1).driver.hand_over(shop_reference(seed=1))
+    assert stream.play(3, x=1).told() == []
+
+
+def test_an_undo_goes_back_to_the_roll_that_its_accept_replaced():
+    stream = Stream(baseline={"every": "7m"}).play(8).play(3, x=1)
+    accept = stream.driver.accept()
+    stream.play(5, x=1).driver.give(Undo("u", stream.driver.now, "ana", "", accept.id, 16))
+    results = stream.play(2).driver.results
+    assert results[17].baseline == results[7].baseline is not None
+    stream.assert_equals_a_replay()
+
+
+@pytest.mark.parametrize("horizon", ["20m", "3d"])
+def test_only_the_latest_rolls_are_stored_and_the_rest_are_learned_again(monkeypatch, horizon):
+    monkeypatch.setattr(baselines, "_KEPT_ROLLS", 1)
+    window = {"every": "60s", "grace": "0s", "idle": "10s", "horizon": horizon}
+    stream = Stream(window=window, baseline={"every": "7m"}).play(30)
+    driver = stream.driver
+    assert len(driver.evaluator.controls.rolls) <= 2
+    stream.batches.append(minute(13, 301, shift=0.1))
+    driver.feed(stream.batches[-1])
+    driver.wait(120, step=10)
+    results, _ = backtest(Batch.concat(stream.batches), driver.monitor, driver.reference)
+    assert_same_rows(driver.results, results)
+
+
+def test_a_baseline_that_no_longer_rolls_is_the_reference_s_again():
+    stream = Stream(baseline={"every": "7m"}).play(8)
+    assert stream.driver.results[-1].baseline
+    stream.driver.monitor = make_monitor()
+    stream.driver.restart()
+    assert stream.play(1).driver.results[-1].baseline is None

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import polars as pl
 import pytest
 
 from streamdrift.engine import ResultBuilder, WindowAccumulator
@@ -11,7 +12,9 @@ from streamdrift.engine.accepting import Choice, learn, read_windows
 from streamdrift.errors import ConfigError
 from streamdrift.records.batch import Batch
 from streamdrift.records.categorical import CategoricalColumn
+from streamdrift.records.events import Alert
 from streamdrift.reference.fitting import fit
+from streamdrift.replay import Replay, RowSource
 from tests.driver import make_monitor, minute
 
 ROWS, ACCEPTED = 1_000, range(4, 10)
@@ -121,3 +124,59 @@ def test_an_accept_that_would_blind_the_monitor_is_refused():
     stream = Windows(reference(), [changed(minute(at, ROWS), lambda x: x + 32) for at in range(10)])
     with pytest.raises(ConfigError, match=r"x fall into so few.*Refit"):
         stream.accept(make_monitor(thresholds={"rule": "three_sigma"}), ACCEPTED)
+
+
+def test_a_feature_that_is_gone_can_be_accepted_and_its_return_is_found():
+    batches = [minute(index, ROWS) for index in range(12)]
+    batches[:11] = [changed(each, lambda x: x * np.nan) for each in batches[:11]]
+    stream = Windows(reference(), batches)
+    stream.accept(make_monitor(), ACCEPTED, ["x"])
+    gone, back = stream.judge([10, 11])
+    assert (gone.status, back.findings[0].kind) == ("ok", "missing")
+
+
+def scored(first, stop, **changes):
+    """Make minutes of 300 rows with a model's score, and change columns from the fourth on."""
+    rng, at = np.random.default_rng(stop), np.arange(300 * first, 300 * stop)
+    x, noise, z = rng.standard_normal((3, len(at)))
+    times = pl.Series(200_000 * at).cast(pl.Datetime("us", "UTC"))
+    columns = {"x": x, "y": 0.8 * x + 0.6 * noise, "z": z, "s": 1 / (1 + np.exp(-x - z / 2))}
+    for name, change in changes.items():
+        columns[name] = np.where(at < 900, columns[name], change(columns[name]))
+    return pl.DataFrame({"t": times, **columns})
+
+
+def fitted_with_a_score(**sections):
+    source = {"topic": "t", "timestamp": "t", "numeric": ["x", "y", "z"], "score": "s"}
+    monitor = make_monitor(input=source, **sections)
+    return monitor, fit(monitor, decoded(monitor, scored(-30, 0)))
+
+
+def decoded(monitor, frame):
+    return Batch.concat([run.batch for _, run in RowSource(monitor, frame).read()])
+
+
+def test_a_score_that_was_gone_during_an_accept_is_watched_when_it_is_back():
+    monitor, fitted = fitted_with_a_score()
+    frames = [scored(at, at + 1, s=lambda s: s * np.nan) for at in range(10)] + [scored(10, 11)]
+    stream = Windows(fitted, [decoded(monitor, each) for each in frames])
+    stream.accept(monitor, ACCEPTED)
+    assert [len(each.blind_spots) for each in stream.judge([9, 10])] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"s": lambda s: 1 - s},
+        {"s": lambda s: np.where(np.arange(len(s)) % 5, np.nan, s)},
+        {"x": lambda x: x - 0.16, "y": lambda y: y + 0.16},
+    ],
+    ids=["an inverted score", "a score that is mostly gone", "a relation"],
+)
+def test_a_roll_keeps_an_incident_open_that_no_feature_s_own_values_show(changes):
+    def told(**sections):
+        monitor, fitted = fitted_with_a_score(alerts={"slow_drift": False}, **sections)
+        events = Replay(RowSource(monitor, scored(0, 20, **changes)), fitted)
+        return [(each.kind, each.state) for each in events if isinstance(each, Alert)]
+
+    assert told(baseline={"every": "8m"}) == told() != []
