@@ -31,7 +31,7 @@ from streamdrift.alerts.lifecycle import (
 from streamdrift.alerts.verdict import WindowVerdict
 from streamdrift.config import Monitor
 from streamdrift.config.base import DAY
-from streamdrift.records.events import Alert
+from streamdrift.records.events import Alert, to_microseconds
 from streamdrift.records.measures import SEVERITIES, Finding
 from streamdrift.records.stored import Stored
 from streamdrift.windows.watermark import BEFORE_ALL
@@ -180,7 +180,8 @@ class DriftIncidents:
     def _crept(self, finding: Finding, verdict: WindowVerdict) -> bool:
         """Was the feature near its limit already, and so part of a change that is under way?"""
         name, before = finding.features[0], self.state.strengths
-        if name in self.state.unexplained or not before or name not in self._places:
+        known = before and verdict.strengths and name in self._places
+        if name in self.state.unexplained or not known:
             return False
         at = self._places[name]
         return before[at] >= _CREEP * max(verdict.strengths[at], 1)
@@ -224,6 +225,10 @@ class DriftIncidents:
             if not set(causes_of(findings[0])).isdisjoint(each.since(state.count - self._memory))
         )
         if incident := next(recent, None):
+            if incident in state.open:
+                # Its resolution must reach whoever was paged for it.
+                worst = max(incident.alert.severity, notice.severity, key=SEVERITIES.index)
+                notice = replace(notice, severity=worst)
             (state.ended if incident in state.ended else state.open).remove(incident)
             incident.alert = self._factory.escalate(incident.alert, notice, verdict.index)
             incident.returns += 1
@@ -253,7 +258,7 @@ class DriftIncidents:
         incident.causes = {at: each for at, each in causes.items() if each}
         if seen:
             incident.seen = verdict.index
-        named = features_of([*incident.since(0), *seen])
+        named = features_of(incident.since(count - self._patience(incident) + 1))
         if not set(named) <= set(incident.alert.features):
             features = list(dict.fromkeys([*incident.alert.features, *named]))
             incident.alert = replace(incident.alert, features=features)
@@ -262,12 +267,14 @@ class DriftIncidents:
             incident.gathering = count + 1
 
 
-def take_over(stored: IncidentState) -> IncidentsState:
+def take_over(stored: IncidentState, every: int | None) -> IncidentsState:
     """Continue the one drift incident that release 0.1.0 kept. It stood for every cause."""
     if stored.firing is None:
         return IncidentsState(opening=stored)
-    causes = {-stored.streak: [Cause(WHOLE)]}
-    return IncidentsState(open=[Incident(stored.firing, causes, 1, critical=stored.critical)])
+    causes, window = {-stored.streak: [Cause(WHOLE)]}, stored.firing.window
+    began = to_microseconds(window.start) // every if every and window.start else window.index or 0
+    incident = Incident(stored.firing, causes, gathering=1, critical=stored.critical, began=began)
+    return IncidentsState(open=[incident])
 
 
 def _accounts_for(known: set[Cause], finding: Finding) -> bool:

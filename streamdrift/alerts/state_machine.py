@@ -57,7 +57,7 @@ class AlertStateMachine:
         """`accepts` may grow later on."""
         state = deepcopy(state) or StateMachineState()
         if stored := state.incidents.pop("drift", None):
-            state.drift = take_over(stored)
+            state.drift = take_over(stored, monitor.window.every)
         self._state, self._settings, self._features = state, monitor.alerts, monitor.input.features
         self._factory = AlertFactory(monitor.name, reference.hash, fingerprint)
         self._drift = DriftIncidents(monitor, self._factory, state.drift)

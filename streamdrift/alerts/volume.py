@@ -31,7 +31,7 @@ class VolumeState(Stored):
     levels: list[float] = []
     """Of the latest windows that had not collapsed."""
     collapsed: int = 0
-    """Collapsed windows in a row."""
+    """The judged windows since a collapse began, if it is not over."""
     adopted: bool = False
     """The last collapse became the new normal."""
     start: int | None = None
@@ -56,14 +56,18 @@ class Volume:
         state.start, (lowest, usual) = start, self._usual_rows(start)
         level = median(state.levels) if len(state.levels) >= _MIN_RECENT else 0
         judged = level * lowest >= _MIN_USUAL_ROWS
-        if judged and rows < self._share * level * lowest:
+        if state.collapsed and not judged:
+            return None
+        collapsed = rows < self._share * level * lowest
+        # A collapse is over only when the rows are nearer to usual than to it.
+        lingers = state.collapsed and rows <= self._share**0.5 * level * usual
+        if judged and (collapsed or lingers):
             state.collapsed, state.adopted = state.collapsed + 1, False
             if state.collapsed <= self._lasting:
                 fell = f"{rows:,} in a window, where about {level * usual:,.0f} are usual"
-                return Signal.BAD, f"The number of rows has collapsed: {fell}."
+                bad = Signal.BAD, f"The number of rows has collapsed: {fell}."
+                return bad if collapsed else None
             state.levels, state.adopted = [rows / usual] * _RECENT, True
-        elif state.collapsed and not (judged and rows > self._share**0.5 * level * usual):
-            return None  # A collapse is over only when the rows are nearer to usual than to it.
         if lowest:
             state.levels = [*state.levels, rows / usual][-_RECENT:]
         if not (judged or state.adopted):

@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 
 import streamdrift
-from streamdrift.alerts.state_machine import AlertStateMachine
+from streamdrift.alerts.lifecycle import IncidentState
+from streamdrift.alerts.state_machine import AlertStateMachine, StateMachineState
 from streamdrift.alerts.verdict import WindowVerdict
 from streamdrift.records.batch import Batch
 from streamdrift.records.events import Window
@@ -22,10 +23,10 @@ MARKS = {
 }
 
 
-def alerts_of(x, y="", **settings):
+def alerts_of(x, y="", machine=None, **settings):
     """Return each alert's window, state and incident, which is lettered in order of appearance."""
     monitor = make_monitor(alerts={"slow_drift": False, **settings})
-    machine, alerts = AlertStateMachine(monitor, shop_reference(), "g"), []
+    machine, alerts = machine or AlertStateMachine(monitor, shop_reference(), "g"), []
     for index, marks in enumerate(zip(x, y.ljust(len(x), "."), strict=True)):
         findings = [
             Finding(kind, [name], f"{name} changed", strength=strength, severity=severity)
@@ -78,6 +79,25 @@ def test_a_mild_cause_does_not_take_a_critical_window_s_severity():
     assert (first.severity, second.severity) == ("critical", "info")
     assert (first.features, second.features) == (["x"], ["y"])
     assert over.summary == "No longer seen: y changed."
+
+
+def test_a_mild_cause_that_comes_back_leaves_its_open_incident_critical():
+    alerts = alerts_of("LLLLLLLLL..", "MM...M.....")
+    assert drawn(alerts) == "+A0 +A5"
+    assert {each.severity for each in alerts} == {"critical"}
+
+
+def test_an_incident_that_comes_back_names_only_the_features_that_did():
+    machine = AlertStateMachine(make_monitor(), shop_reference(), "g")
+    alerts_of("L" + "." * 12 + "L", "L", machine)
+    assert [each.features for each in machine.firing] == [["x"]]
+
+
+def test_an_incident_of_the_first_release_began_where_it_fired():
+    (alert,) = alerts_of("...L")
+    state = StateMachineState({"drift": IncidentState(alert)})
+    machine = AlertStateMachine(make_monitor(), shop_reference(), "g", state=state)
+    assert machine.beginnings == [(alert, 3)]
 
 
 def test_incidents_survive_restarts_and_equal_a_backtest():

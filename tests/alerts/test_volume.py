@@ -3,8 +3,12 @@
 import numpy as np
 import pytest
 
+from streamdrift.alerts.lifecycle import Signal
+from streamdrift.alerts.volume import Volume, VolumeState
+from streamdrift.config.base import SECOND
+from streamdrift.records.events import Window, to_datetime
 from streamdrift.reference.fitting import fit
-from tests.driver import backtest, make_monitor, rows
+from tests.driver import backtest, make_monitor, rows, shop_reference
 
 HOUR = 3_600
 MONITOR = make_monitor({"every": "1h"})
@@ -50,3 +54,17 @@ def test_a_lasting_collapse_becomes_usual(reference):
     alerts, states = volume_alerts(np.r_[DAY * 6, np.tile(DAY, 4)], reference)
     assert [state for state, _ in states] == ["firing", "resolved"]
     assert "now counts as usual" in alerts[1].summary
+
+
+def test_a_collapse_that_recovers_only_in_part_becomes_usual_too():
+    volume = Volume(shop_reference().baseline.history, HOUR * SECOND, VolumeState())
+    said = [
+        volume.update(Window(to_datetime(at * HOUR * SECOND), None, count), count)
+        for at, count in enumerate([1_000] * 7 + [100] * 2 + [500] * 24)
+    ]
+    assert [each and each[0] for each in said[7:]] == [
+        *[Signal.BAD] * 2,
+        *[None] * 22,
+        *[Signal.GOOD] * 2,
+    ]
+    assert "now counts as usual" in said[-1][1]
