@@ -4,6 +4,7 @@ Each has a key of its own, so two operators cannot overwrite each other.
 """
 
 from contextlib import closing
+from typing import cast
 
 import orjson
 
@@ -25,16 +26,23 @@ class ControlLog:
     def __init__(self, monitor: Monitor, table: Checkpoints) -> None:
         self._table = table
         self._prefix, self._spans = f"{monitor.name}/controls/", f"{monitor.name}/mute-spans"
-        self._known: dict[str, AnyControl] = {}
+        self._known: dict[str, AnyControl | None] = {}
 
-    @reading("An accept or a mute")
     def all(self) -> list[AnyControl]:
         """Return them in the order in which they were given."""
         for name in self._table.names():
             if name.startswith(self._prefix) and name not in self._known:
-                stored = orjson.loads(self._table.get(name) or b"")
-                self._known[name] = from_builtins(AnyControl, stored)  # type: ignore[arg-type]
-        return sorted(self._known.values(), key=lambda each: (each.at, each.id))
+                self._known[name] = self._read(name)
+        return sorted(filter(None, self._known.values()), key=lambda each: (each.at, each.id))
+
+    def _read(self, name: str) -> AnyControl | None:
+        """A control is kept for good, so one that cannot be read must not stop the monitor."""
+        try:
+            stored = orjson.loads(self._table.get(name) or b"")
+            return cast(AnyControl, from_builtins(AnyControl, stored))  # type: ignore[arg-type]
+        except ValueError as error:
+            log.warning("Left out the accept or mute %r, which cannot be read: %.200s", name, error)
+            return None
 
     def get(self, id: str) -> AnyControl | None:
         """Return a control that another worker may have seen first."""
