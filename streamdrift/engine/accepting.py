@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, takewhile
 from typing import NamedTuple
 
 from streamdrift.alerts.causes import causes_of, features_of
@@ -46,6 +46,8 @@ class Choice(NamedTuple):
     """Empty for all of them, and the model's outputs."""
     drifting: set[str]
     """Those that are not accepted, and drift in the same windows."""
+    without_first: bool = False
+    """The windows are an incident's, less the one in which it began."""
 
 
 def choose(
@@ -56,58 +58,60 @@ def choose(
     stop: int | None,
 ) -> Choice:
     """Take the windows between two times, or by default those of the features' incidents."""
-    windows = _windows(monitor, standing, features, start, stop)
+    if start is None and stop is None:
+        windows, without_first = _of_incidents(monitor, standing, features)
+    else:
+        windows, without_first = _between(monitor, standing, start, stop), False
     others = {name for alert, _ in standing.incidents for name in alert.features} - set(features)
     drifting = others if features else set()
     # Only windows in which the rest are calm show how the accepted features relate to them.
     calm = [each for each in windows if drifting.isdisjoint(_flagged(monitor, each.assessment))]
     if 2 * len(calm) >= len(windows):
-        return Choice(calm, list(features), set())
-    return Choice(windows, list(features), drifting)
+        return Choice(calm, list(features), set(), without_first)
+    return Choice(windows, list(features), drifting, without_first)
 
 
-def _windows(
-    monitor: Monitor,
-    standing: Standing,
-    features: Sequence[str],
-    start: int | None,
-    stop: int | None,
+def _between(
+    monitor: Monitor, standing: Standing, start: int | None, stop: int | None
 ) -> list[Assessed]:
     held, every = list(standing.store.before(standing.first))[::-1], monitor.window.every
-    if start is not None or stop is not None:
-        low, high = BEFORE_ALL if start is None else start, AFTER_ALL if stop is None else stop
+    low, high = BEFORE_ALL if start is None else start, AFTER_ALL if stop is None else stop
 
-        def within(index: int) -> bool:
-            span = (
-                (index * every, (index + 1) * every) if every else standing.store.total(index).span
-            )
-            return span is not None and low <= span[0] and span[1] <= high
+    def within(index: int) -> bool:
+        span = (index * every, (index + 1) * every) if every else standing.store.total(index).span
+        return span is not None and low <= span[0] and span[1] <= high
 
-        if windows := read_windows(standing.assessor, list(filter(within, held)), standing.store):
-            return windows
-        since = ""
-        if held and every:
-            oldest = to_datetime(held[0] * every)
-            since = f" Summaries are kept from {oldest:%Y-%m-%d %H:%M} UTC on."
-        raise ConfigError(f"No whole, judged window lies in that range.{since}")
-    began = [
+    if windows := read_windows(standing.assessor, list(filter(within, held)), standing.store):
+        return windows
+    since = ""
+    if held and every:
+        since = f" Summaries are kept from {to_datetime(held[0] * every):%Y-%m-%d %H:%M} UTC on."
+    raise ConfigError(f"No whole, judged window lies in that range.{since}")
+
+
+def _of_incidents(
+    monitor: Monitor, standing: Standing, features: Sequence[str]
+) -> tuple[list[Assessed], bool]:
+    """Return the windows since the latest incident began, and whether its first is left out."""
+    beginnings = [
         index
         for alert, index in standing.incidents
         if not features or not set(features).isdisjoint(alert.features)
     ]
-    if not began:
+    if not beginnings:
         subject = f" in {listing(list(features))}" if features else ""
         raise ConfigError(
             f"{monitor.name} has no open incident of drift{subject}. To accept windows all the "
             "same, name them with --from and --to."
         )
-    windows = read_windows(
-        standing.assessor, [at for at in held if at >= max(began)], standing.store
-    )
+    began = max(beginnings)
+    held = list(takewhile(lambda index: index >= began, standing.store.before(standing.first)))
+    windows = read_windows(standing.assessor, held[::-1], standing.store)
     if not windows:
         raise ConfigError("The incident has no whole, judged window yet. Try again after the next.")
     # The change may have come in the middle of its first window.
-    return [each for each in windows if each.subject.windows[0] > max(began)] or windows
+    later = [each for each in windows if each.subject.windows[0] > began]
+    return (later, True) if later else (windows, False)
 
 
 def read_windows(assessor: Assessor, indexes: Sequence[int], store: WindowStore) -> list[Assessed]:

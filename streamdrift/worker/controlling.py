@@ -72,6 +72,8 @@ def accept(
         f"Accepted {new.rows:,} rows in {new.windows:,} window{'s' * (new.windows > 1)} as the new "
         f"normal of {_subject(monitor, features)}."
     )
+    if choice.without_first:
+        said += " The incident's first window is left out, as the change may have come within it."
     if beyond := unresolved_features(reference, trial.reference.baseline):
         said += (
             f" The reference's bins no longer fit {listing(beyond)}. Level, spread and faults are "
