@@ -81,16 +81,20 @@ class CompletenessGate:
     def trusted(self, position: Position, verdict: WindowVerdict) -> WindowVerdict | None:
         """Return as much of a verdict as late rows, like some that came before, could not undo."""
         held = self._windows.get(verdict.index)
-        alike = [
-            each.strength
+        awaited = [
+            each
             for each in self._state.reversals
             if held is not None
-            and verdict.status == each.status
             and self._age(verdict, position) < _DELAY_MARGIN * each.delay
             and _growth(verdict, held) < _GROWTH_MARGIN * each.growth
             and not self._has_usual_rows(verdict, each, position)
         ]
-        if not alike:
+        # Against earlier windows that have their late rows, the lack of them looks like a step.
+        if {each.kind for each in verdict.findings} == {"step"} and any(
+            each.status == "ok" for each in awaited
+        ):
+            return None
+        if not (alike := [each.strength for each in awaited if each.status == verdict.status]):
             return verdict
         doubt = _STRENGTH_MARGIN * max(alike)
         certain = verdict.status == "drift" and _strength(verdict) >= doubt
