@@ -213,6 +213,10 @@ class DriftIncidents:
     def _open(self, findings: list[Finding], verdict: WindowVerdict) -> Iterator[Alert]:
         state, signal = self.state, Signal.BAD if findings else Signal.GOOD
         strength = max((each.strength or verdict.strength or 0 for each in findings), default=0)
+        # A finding gives the simplest description, which may not be its feature's strongest test.
+        taken = {name for alert in self.firing for name in alert.features}
+        causes = (each for it in findings for each in causes_of(it) if each.feature not in taken)
+        strength = max([strength, *(self._strength(each, verdict) for each in causes)])
         if strength >= DECISIVE_STRENGTH and not self._settings.fire_after:
             signal = Signal.DECISIVE
         windows = state.opening.streak + 1

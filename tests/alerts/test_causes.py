@@ -100,6 +100,14 @@ def test_an_incident_of_the_first_release_began_where_it_fired():
     assert machine.beginnings == [(alert, 3)]
 
 
+def test_a_plain_drift_fires_at_once_though_its_finding_is_a_weak_test_s():
+    findings = [Finding("frozen", ["kind"], "kind is stuck", strength=1.1)]
+    fields = 0, Window(None, None, 100, 0), "drift", 5.0, "info", findings, Shift(), [], 0, 0
+    machine = AlertStateMachine(make_monitor(), shop_reference(), "g")
+    (alert,) = machine.step(WindowVerdict(*fields, strengths=[0.4, 0.4, 5.0]))
+    assert alert.features == ["kind"]
+
+
 def test_incidents_survive_restarts_and_equal_a_backtest():
     batches = [minute(index, 300, shift=3 * (index < 9)) for index in range(13)]
     for batch in batches[4:6]:
