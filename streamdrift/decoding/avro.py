@@ -6,16 +6,20 @@ ours, in which a bad value makes only that value invalid. The hooks also count v
 fastavro would build any number of them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from io import BytesIO
+from math import inf
 from typing import Any
 
 import fastavro
+import numpy as np
 import orjson
 from fastavro.read import LOGICAL_READERS
 from fastavro.schema import SchemaParseException, UnknownType
 
+from streamdrift.decoding.avro_block import BlockReader, FlatField
+from streamdrift.decoding.columns import take
 from streamdrift.decoding.connect import ConnectTypes, Convert, read_decimal
 from streamdrift.decoding.errors import Unreadable, quote
 from streamdrift.decoding.limits import (
@@ -34,6 +38,8 @@ _STRUCTURE = ("type", "name", "namespace", "symbols", "size")
 # Real data has about one value in a byte at most, which leaves a wide margin.
 _VALUES_PER_BYTE = 32
 _VALUES_OF_ANY_MESSAGE = 1_000
+
+_MIN_BLOCK = 64  # Fewer messages take fastavro less time than a block's fixed cost.
 
 _HOOK = "streamdrift"
 
@@ -61,6 +67,7 @@ class AvroReader:
                 fields = [{"name": "value", "type": schema}]
                 wrapper = {"type": "record", "name": f"{_HOOK}_message", "fields": fields}
                 self._schema = fastavro.parse_schema(wrapper, named)
+            self._blocks = self._block_reader(orjson.loads(text), schema)
         except (
             SchemaParseException,
             UnknownType,
@@ -90,6 +97,33 @@ class AvroReader:
             raise Unreadable("the message is longer than its Avro schema allows")
         self._budget.spend(limit - self._in_message.left)
         return document["value"]
+
+    def columns(self, bodies: list[bytes], names: Collection[str]) -> dict[str, list[Any]] | None:
+        """Read some fields of many messages, or return None if one by one is the way to.
+
+        A message that is broken has None in every field.
+        """
+        if self._blocks is None or len(bodies) < _MIN_BLOCK:
+            return None
+        fields = self._blocks.fields
+        self._budget.spend(len(bodies) * (CONTAINER + len(fields)))
+        self._in_message.left = inf  # The schema alone bounds a flat record's values.
+        whole, found = self._blocks.read(bodies, names)
+        for name, values in found.items():
+            if hook := fields[name].schema.get(_HOOK):
+                found[name] = [None if value is None else hook(value) for value in values]
+        if not whole.all():
+            rows = np.where(whole, whole.cumsum() - 1, -1).tolist()
+            found = {name: list(take([*values, None], rows)) for name, values in found.items()}
+        return dict.fromkeys(names, [None] * len(bodies)) | found
+
+    def _block_reader(self, schema: Any, reduced: Any) -> BlockReader | None:
+        """Return None unless the schema is of a plain record whose fields are all flat."""
+        if not isinstance(reduced, dict) or "fields" not in reduced or self._conversion(schema, ""):
+            return None
+        fields = {each["name"]: FlatField.of(each["type"]) for each in reduced["fields"]}
+        flat = {name: field for name, field in fields.items() if field}
+        return BlockReader(flat) if 0 < len(flat) == len(reduced["fields"]) else None
 
     def _reduced(self, schema: Any, field: str, *, is_item: bool) -> Any:
         """Return a schema's structure, with hooks. `is_item` says that an array or map holds it."""

@@ -6,6 +6,7 @@ rules see each value alike whatever its source and whatever its neighbours are.
 
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from operator import itemgetter
 from typing import Any
@@ -127,6 +128,8 @@ def as_text(series: pl.Series) -> pl.Series | None:
     if series.dtype.is_nested():
         return None
     if series.dtype == pl.Binary:
+        with suppress(pl.exceptions.ComputeError):  # Raised unless every value is UTF-8.
+            return series.cast(pl.String)
         distinct = series.unique().drop_nulls().to_list()
         texts = [raw.decode(errors="backslashreplace") for raw in distinct]
         return series.replace_strict(distinct, texts, default=None, return_dtype=pl.String)

@@ -76,10 +76,8 @@ class MessageReader:
         # path, rather than read twice.
         if self._feature_keys.isdisjoint(_bare_row(reader, bodies[0])):
             return extractor.fields([None] * len(bodies))
-        if hasattr(reader, "columns"):
-            columns: Columns = reader.columns(bodies, extractor.keys)
-            return columns
-        return extractor.spread(map(_bare_row, repeat(reader), bodies))
+        columns = reader.columns(bodies, extractor.keys) if hasattr(reader, "columns") else None
+        return columns or extractor.spread(map(_bare_row, repeat(reader), bodies))
 
 
 def _bare_row(reader: Reader, body: bytes) -> dict[str, Any]:
