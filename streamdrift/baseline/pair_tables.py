@@ -10,14 +10,13 @@ import numpy as np
 from streamdrift.baseline.ztest import MIN_ROWS, Overdispersion, ScoreMoments, headroom
 from streamdrift.records.batch import Floats, Ints
 from streamdrift.sketches.bins import MISSING, Bins, Singles
-from streamdrift.sketches.cells import look_up, one_hot
+from streamdrift.sketches.cells import count_pairs, look_up
 
 SIDE = 8
 MAX_ROWS = 2_048  # Of a window's sample. Tabulating takes most of the time in a calm window.
 
 _ALL_PAIRS = 50  # With more features than this, pairs are formed within groups of related ones.
 _GROUP = 20
-_ROWS_AT_A_TIME = 1_024
 _SIGNS = np.repeat([[-1, -1, 1, 1], [1, -1, -1, 1], [-1, 1, -1, 1]], SIDE // 4, axis=1)
 CONTRASTS = np.kron(_SIGNS, _SIGNS).T.astype(np.float64)
 
@@ -60,28 +59,10 @@ class PairGrid:
 
     def tabulate(self, bins: Bins, weights: Ints | None = None) -> tuple[Singles, Floats]:
         """Return each pair's shares, flat, and the rows in which both features have a cell."""
-        cells = look_up(self.cells, bins)
-        tables = [np.empty((0, SIDE * SIDE), np.float32)]
-        for group, picks in zip(self.groups, self._picks, strict=True):
-            gram = np.zeros((SIDE * len(group),) * 2, np.float32)
-            for start in range(0, bins.shape[1], _ROWS_AT_A_TIME):
-                rows = slice(start, start + _ROWS_AT_A_TIME)
-                hot = one_hot(cells[group, rows], SIDE)
-                gram += (hot if weights is None else hot * weights[rows].astype(np.float32)) @ hot.T
-            tables.append(gram.reshape(-1, SIDE).take(picks, axis=0).reshape(-1, SIDE * SIDE))
-        counts = np.concatenate(tables)
+        tables = count_pairs(look_up(self.cells, bins), SIDE, self.pairs, weights)
+        counts = tables.reshape(SIDE * SIDE, -1).T.astype(np.float32, order="C")
         totals = counts.sum(axis=1)
         return counts / np.maximum(totals, 1)[:, None], totals.astype(np.float64)
-
-    @cached_property
-    def _picks(self) -> list[Ints]:
-        """For each group, where the lines of its pairs' tables lie in its Gram matrix."""
-        picks = []
-        for size in map(len, self.groups):
-            lines = np.arange(size * SIDE * size).reshape(size, SIDE, size)
-            first, second = np.triu_indices(size, 1)
-            picks.append(lines[first, :, second].ravel())
-        return picks
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from streamdrift.records.batch import Floats, Ints
 from streamdrift.schema import FeatureSchema
 from streamdrift.sketches.bins import Bins, Singles
-from streamdrift.sketches.cells import coarsen, look_up, one_hot
+from streamdrift.sketches.cells import coarsen, count_pairs, look_up
 
 TEST_ROWS = 4_096  # From each half of the reference.
 JOINT_FEATURES = 24  # The most that a quadratic or an additive classifier looks at.
@@ -58,8 +58,12 @@ class _Half:
     """Each row's share of the half."""
     targets: Singles
     """Each row's share, times its expected target."""
-    rows: float
-    """The number of rows, counting identical ones."""
+    copies: Ints
+    """How many identical rows each stands for."""
+
+    @property
+    def rows(self) -> float:
+        return float(self.copies.sum())
 
     def moments(self, values: Singles) -> tuple[Floats, Floats]:
         mean = values @ self.shares
@@ -81,12 +85,12 @@ class _Trainer:
         self.grids = grids
         self.mean, self.covariance = half.moments(half.scores)
         self.precision = np.linalg.inv(self.covariance)
-        self.cells = {side: look_up(grid, half.bins) for side, grid in grids.items()}
         # A cache around a method would be a cycle, and keep a dropped trainer's arrays in memory.
-        self._pair_tables = lru_cache(16)(partial(_tabulate_pairs, self.cells[PAIR_CELLS[1]]))
-        self.marginals = np.array(
-            [half.table(row, TABLE_CELLS + 1) for row in self.cells[TABLE_CELLS]]
+        self._pair_tables = lru_cache(16)(
+            partial(_tabulate_pairs, grids[PAIR_CELLS[1]], half, TEST_ROWS)
         )
+        cells = look_up(grids[TABLE_CELLS], half.bins)
+        self.marginals = np.array([half.table(row, TABLE_CELLS + 1) for row in cells])
 
     def train(self, window: _Half, ranked: Features, suspects: int) -> Iterator[Classifier]:
         """Yield the classifiers learned from a half of the window, always in the same order."""
@@ -140,15 +144,15 @@ class _Trainer:
 
     def _best_pair(self, window: _Half, features: Features) -> Features:
         """Return the two features whose joint table has changed most."""
-        side, size = PAIR_CELLS[1], len(features)
         # The same features tend to drift window after window, so the reference's tables are kept.
-        order = (features.argsort().argsort()[:, None] * (side + 1) + np.arange(side + 1)).ravel()
-        before = self._pair_tables(*sorted(features.tolist())).take(order, 0).take(order, 1)
-        after = one_hot(look_up(self.grids[side][features], window.bins[features]), side + 1)
-        after *= np.sqrt(window.shares)
-        change = np.abs(after @ after.T - before)
-        distance = np.triu(change.reshape(size, side + 1, size, side + 1).sum(axis=(1, 3)), 1)
-        return features[list(divmod(distance.argmax(), size))]
+        ascending, size = sorted(features.tolist()), len(features)
+        after = _tabulate_pairs(self.grids[PAIR_CELLS[1]], window, None, *ascending)
+        change = np.abs(after - self._pair_tables(*ascending))
+        distance = np.zeros((size, size))
+        distance[np.triu_indices(size, 1)] = change.sum(axis=(0, 1))
+        order = features.argsort().argsort()
+        ranked = np.triu((distance + distance.T)[np.ix_(order, order)])
+        return features[list(divmod(ranked.argmax(), size))]
 
     def _pair_table(self, window: _Half, pair: Features, side: int) -> Classifier:
         """Score rows by the log ratio of the two samples' joint histograms of a pair of features.
@@ -205,19 +209,21 @@ class DomainClassifier:
 
     def _half(self, sample: Rows, rows: Features, weights: Ints | None = None) -> _Half:
         bins = sample.bins.take(rows, axis=1)
-        copies = np.ones(len(rows)) if weights is None else weights[rows]
+        copies = np.ones(len(rows), np.int64) if weights is None else weights[rows]
         shares = (copies / copies.sum()).astype(np.float32)
         targets = np.zeros_like(shares)
         if sample.target is not None:
             target = sample.target[rows]
             known = ~np.isnan(target)
             targets[known] = shares[known] * target[known] / shares[known].sum()
-        return _Half(bins, look_up(self._normal, bins), shares, targets, float(copies.sum()))
+        return _Half(bins, look_up(self._normal, bins), shares, targets, copies)
 
 
-def _tabulate_pairs(cells: Bins, *features: int) -> Singles:
-    indicators = one_hot(cells[features, :TEST_ROWS], PAIR_CELLS[1] + 1)
-    shares: Singles = indicators @ indicators.T / indicators.shape[1]
+def _tabulate_pairs(grid: Bins, half: _Half, rows: int | None, *features: int) -> Floats:
+    """Return the joint shares of each pair of these features, in a half's first `rows`."""
+    cells, copies = look_up(grid[features, :], half.bins[features, :rows]), half.copies[:rows]
+    pairs = np.array(np.triu_indices(len(features), 1))
+    shares: Floats = count_pairs(cells, PAIR_CELLS[1] + 1, pairs, copies) / copies.sum()
     return shares
 
 

@@ -1,5 +1,8 @@
 """Bin indexes: every value of every feature becomes one byte."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,15 +14,27 @@ Singles = NDArray[np.float32]
 
 BINS = 256
 MISSING = BINS - 1
-FEW_ROWS = 1_024  # Below this, one numpy call for all features is quicker than one for each.
+_BLOCK = 65_536  # Values at a time, which keeps the work in the processor's cache.
+
+
+def flat_indexes(bins: NDArray[Any], width: int) -> Iterator[tuple[slice, NDArray[Any]]]:
+    """Yield a few features at a time, with their bins as indexes into their tables laid end to end.
+
+    Each table has `width` entries. The indexes fit in 16 bits, which are quick to add.
+    """
+    height = max(_BLOCK // max(bins.shape[1], width, 1), 1)
+    offsets = (np.arange(min(height, len(bins)))[:, None] * width).astype(np.uint16)
+    for top in range(0, len(bins), height):
+        block = bins[top : top + height]
+        yield slice(top, top + height), block + offsets[: len(block)]
 
 
 def count(bins: Bins) -> Ints:
     """Return the rows in each bin of each feature."""
-    if bins.shape[1] < FEW_ROWS:
-        flat = bins + np.arange(0, len(bins) * BINS, BINS)[:, None]
-        return np.bincount(flat.ravel(), minlength=len(bins) * BINS).reshape(-1, BINS)
-    return np.array([np.bincount(row, minlength=BINS) for row in bins])
+    counts = np.empty((len(bins), BINS), np.int64)
+    for rows, index in flat_indexes(bins, BINS):
+        counts[rows] = np.bincount(index.ravel(), minlength=len(index) * BINS).reshape(-1, BINS)
+    return counts
 
 
 def present_shares(counts: Ints) -> Floats:

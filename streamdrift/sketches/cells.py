@@ -6,12 +6,14 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdrift.records.batch import Floats, Ints
+from streamdrift.records.batch import Flags, Floats, Ints
 from streamdrift.schema import FeatureSchema
-from streamdrift.sketches.bins import FEW_ROWS, MISSING, Bins, Singles, midranks, present_shares
+from streamdrift.sketches.bins import MISSING, Bins, Singles, flat_indexes, midranks, present_shares
 from streamdrift.sketches.regions import FIRST_REGION
 
 Value = TypeVar("Value", bound=np.generic)
+
+_WORDS_AT_A_TIME = 8  # With 20 features, that keeps the work in the processor's cache.
 
 
 def coarsen(counts: Ints, schema: FeatureSchema, cells: int) -> Bins:
@@ -48,11 +50,10 @@ class BinMerger:
 
 def look_up(tables: NDArray[Value], bins: NDArray[np.integer[Any]]) -> NDArray[Value]:
     """Replace each feature's row of bin indexes by the entries of that feature's table."""
-    if bins.shape[1] < FEW_ROWS:
-        return tables.take(bins + np.arange(0, tables.size, tables.shape[1])[:, None])
     values = np.empty(bins.shape, tables.dtype)
-    for table, row, out in zip(tables, bins, values, strict=True):
-        table.take(row, out=out, mode="wrap")  # Every index is in range: "wrap" skips a copy.
+    for rows, index in flat_indexes(bins, tables.shape[1]):
+        # Every index is in range: "wrap" skips a copy.
+        tables[rows].take(index, out=values[rows], mode="wrap")
     return values
 
 
@@ -65,6 +66,36 @@ def group(labels: NDArray[np.integer[Any]]) -> list[NDArray[np.intp]]:
 
 def one_hot(cells: Bins, side: int) -> Singles:
     """Return a row of zeros and ones for each of the `side` cells of each feature."""
-    matches = cells[:, None, :] == np.arange(side, dtype=np.uint8)[:, None]
-    indicators: Singles = matches.reshape(len(cells) * side, -1).astype(np.float32)
-    return indicators
+    return _memberships(cells, side).reshape(len(cells) * side, -1).astype(np.float32)
+
+
+def count_pairs(cells: Bins, side: int, pairs: Ints, weights: Ints | None = None) -> Ints:
+    """Return the `side` × `side` table of counts for each pair of features, on a last axis.
+
+    Each cell's rows are a bitmap, so one AND and a population count serve 64 rows. Weights are
+    added a binary digit at a time.
+    """
+    bitmaps = _bitmaps(_memberships(cells, side)).transpose(2, 1, 0)
+    tables = np.zeros((side, side, pairs.shape[1]), np.int64)
+    if weights is None:
+        weights = np.ones(cells.shape[1], np.int64)
+    for digit in range(int(weights.max(initial=0)).bit_length()):
+        masked = bitmaps & _bitmaps(weights & (1 << digit) != 0)[:, None, None]
+        for start in range(0, len(masked), _WORDS_AT_A_TIME):
+            first, second = (masked[start : start + _WORDS_AT_A_TIME].take(it, 2) for it in pairs)
+            counts = np.bitwise_count(first[:, :, None] & second[:, None]).sum(0, np.uint16)
+            tables += counts.astype(np.int64) << digit
+    return tables
+
+
+def _memberships(cells: Bins, side: int) -> Flags:
+    matches: Flags = cells[:, None, :] == np.arange(side, dtype=np.uint8)[:, None]
+    return matches
+
+
+def _bitmaps(flags: Flags) -> NDArray[np.uint64]:
+    """Pack the last axis into words of 64 bits."""
+    packed = np.packbits(flags, axis=-1)
+    words = np.zeros((*flags.shape[:-1], -(-flags.shape[-1] // 64)), np.uint64)
+    words.view(np.uint8)[..., : packed.shape[-1]] = packed
+    return words
