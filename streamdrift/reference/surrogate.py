@@ -199,30 +199,37 @@ class _Regression:
         self._root = np.sqrt(link.weights / link.weights.mean())
         self._response = (link.response - self.mean) * self._root
         self.total = float(self._response @ self._response)
-        self._columns = _LINE * self._root[None]
+        intercept = _LINE * self._root[None]
+        self._blocks = [intercept]
+        """The columns, as they were added. They take tens of megabytes, so they are not joined."""
+        self._moments = intercept @ self._response
         self.terms: list[Term] = [()]
         self._owners = np.zeros(1, np.int64)
-        self._gram = self._columns @ self._columns.T + 1
+        self._gram = intercept @ intercept.T + 1
 
     def add(self, terms: dict[Term, Floats]) -> None:
         """Add each term's columns, which are given as rows."""
-        added = np.vstack(list(terms.values())) * self._root
-        across, own = self._columns @ added.T, added @ added.T + np.eye(len(added))
+        added = np.vstack(list(terms.values()))
+        added *= self._root
+        across = np.vstack([block @ added.T for block in self._blocks])
+        own = added @ added.T + np.eye(len(added))
         self._gram = np.block([[self._gram, across], [across.T, own]])
-        self._columns = np.vstack([self._columns, added])
+        self._blocks.append(added)
+        self._moments = np.r_[self._moments, added @ self._response]
         owners = len(self.terms) + np.arange(len(terms)).repeat(list(map(len, terms.values())))
         self._owners, self.terms = np.r_[self._owners, owners], [*self.terms, *terms]
 
     def residual(self) -> Floats:
-        weights = np.linalg.solve(self._gram, self._columns @ self._response)
-        residual: Floats = self._response - weights @ self._columns
+        ends = np.cumsum(list(map(len, self._blocks)))
+        weights = np.split(np.linalg.solve(self._gram, self._moments), ends[:-1])
+        residual: Floats = self._response - sum(map(np.matmul, weights, self._blocks))
         return residual
 
     def select(self) -> dict[Term, Floats]:
         """Drop the least useful term until each is worth keeping, and return their weights."""
         noise, owners = float(np.mean(self.residual() ** 2)), self._owners
         inverse = np.linalg.inv(self._gram)
-        weights = inverse @ (self._columns @ self._response)
+        weights = inverse @ self._moments
 
         def worth(term: int) -> float:
             own = np.flatnonzero(owners == term)
