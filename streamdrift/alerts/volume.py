@@ -84,8 +84,8 @@ class Volume:
         first, last = start // self._slot, (start + self._every - 1) // self._slot
         slots = range(first, min(last + 1, first + len(self._profile)))
         shifts = (0, -1, 1) if self._slot == HOUR else (0,)
-        rows = [self._profile.take(np.add(slots, by), mode="wrap").mean() for by in shifts]
-        return float(min(rows)), float(rows[0])
+        rows = self._profile[np.add.outer(shifts, slots) % len(self._profile)].mean(axis=1)
+        return float(rows.min()), float(rows[0])
 
     def _learn(self, spans: Ints, counts: Ints) -> None:
         """Learn the rows by time of week or of day, whichever the reference covers."""

@@ -122,10 +122,11 @@ class Segmentation:
         if self.known is not None and pooled is not None:
             is_new = self.known.place(values[pooled]) == UNSEEN
             members[last], new = pooled[~is_new], pooled[is_new]
-            names = values[new].to_series().str.slice(0, MAX_NAME)
-            apart = kept_apart(names.unique(), features)
-            members |= {name: new[(names == name).to_numpy()] for name in apart}
-            members[POOLED_NEW] = new[~names.is_in(apart).to_numpy()]
+            if len(new):
+                names = values[new].to_series().str.slice(0, MAX_NAME)
+                apart = kept_apart(names.unique(), features)
+                members |= {name: new[(names == name).to_numpy()] for name in apart}
+                members[POOLED_NEW] = new[~names.is_in(apart).to_numpy()]
         return {key: rows for key, rows in members.items() if len(rows)}
 
     def place(self, values: CategoricalColumn) -> Bins:

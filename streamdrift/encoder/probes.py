@@ -152,7 +152,8 @@ def _hashed(scaled: Singles) -> Ints:
     words = words ^ words >> np.uint32(16)  # Whole numbers may differ only in their high bits.
     words *= _GOLDEN_RATIO
     words >>= _BUCKET_SHIFT
-    np.putmask(words, np.isnan(scaled), BUCKETS)
-    index = words + np.arange(len(scaled))[:, None] * (BUCKETS + 1)
-    counts = np.bincount(index.ravel(), minlength=len(scaled) * (BUCKETS + 1))
+    if (missing := np.isnan(scaled)).any():
+        np.putmask(words, missing, BUCKETS)
+    words += np.arange(len(scaled), dtype=np.uint32)[:, None] * (BUCKETS + 1)
+    counts = np.bincount(words.ravel(), minlength=len(scaled) * (BUCKETS + 1))
     return counts.reshape(-1, BUCKETS + 1)[:, :BUCKETS]

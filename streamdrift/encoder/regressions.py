@@ -74,7 +74,9 @@ class Regressions:
         if (missing := np.isnan(terms)).any():
             terms[missing] = 0
             own[self._uses @ missing.astype(np.float32) > 0] = np.nan
-        left = own - self.weights[:, :-1] @ terms - self.weights[:, -1:]
+        left = self.weights[:, :-1] @ terms
+        np.subtract(own, left, out=left)
+        left -= self.weights[:, -1:]
         if (unknown := np.isnan(own)).any():
             own[unknown] = left[unknown] = 0
             rows -= unknown.sum(axis=1)

@@ -63,4 +63,6 @@ class Assessor:
             [each.summary for each in subjects],
             [every and each.middle * every for each in subjects],
             [each.earlier for each in subjects],
+            # Another evaluator may measure them in another way.
+            [each.trace for each in subjects] if evaluator is self._evaluator else None,
         )

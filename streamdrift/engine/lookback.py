@@ -60,6 +60,8 @@ class Subject(NamedTuple):
     summary: Summary
     duplicate_rate: float | None
     coverage: float
+    trace: Trace | None
+    """None if the rows are too few for a verdict."""
     earlier: list[Trace]
     since: int
     """New rows in a window before this one would change none of the above."""
@@ -126,7 +128,7 @@ class Lookback:
         middle = windows[0]
         if len(windows) > 1:
             middle = median_high(index for index, rows in stretch for _ in range(rows))
-        return Subject(windows, middle, *pooled, covered, earlier, since)
+        return Subject(windows, middle, *pooled, covered, self._traces[stretch], earlier, since)
 
     def _stretch(self, index: int, store: WindowStore) -> _Stretch:
         window = self._window(index, store)

@@ -95,11 +95,12 @@ class WindowEvaluator:
         summaries: Sequence[Summary],
         starts: Sequence[int | None],
         earlier: Sequence[Sequence[Trace]] | None = None,
+        traces: Sequence[Trace | None] | None = None,
     ) -> list[tuple[Assessment, Trend]]:
         """Return what `assess` would for each window, in less time.
 
         `earlier` holds, for each window, the traces of up to `HISTORY` judged windows before it,
-        the oldest first.
+        the oldest first. `traces` are the windows' own, if the caller has them already.
         """
         for summary in summaries:
             if summary.reference != self._hash:
@@ -107,18 +108,22 @@ class WindowEvaluator:
         thin = [at for at, summary in enumerate(summaries) if summary.effective_rows < MIN_ROWS]
         judged = [at for at, summary in enumerate(summaries) if summary.effective_rows >= MIN_ROWS]
         found: dict[int, tuple[Assessment, Trend]] = {}
-        for places, assess in ((thin, self._assess_thin), (judged, self._assess_judged)):
+        for places in (thin, judged):
             for first in range(0, len(places), self.stack_size):
                 some = places[first : first + self.stack_size]
                 windows = SummaryStack.of([summaries[at] for at in some])
-                before = [earlier[at] if earlier else () for at in some]
-                assessed = assess(windows, [starts[at] for at in some], before)
+                if places is thin:
+                    assessed = self._assess_thin(windows)
+                else:
+                    before = [earlier[at] if earlier else () for at in some]
+                    own = [traces[at] for at in some] if traces else self.trace(windows.summaries)
+                    assessed = self._assess_judged(
+                        windows, [starts[at] for at in some], before, np.array(own)
+                    )
                 found.update(zip(some, assessed, strict=True))
         return [found[at] for at in range(len(summaries))]
 
-    def _assess_thin(
-        self, windows: SummaryStack, starts: list[int | None], earlier: list[Sequence[Trace]]
-    ) -> list[tuple[Assessment, Trend]]:
+    def _assess_thin(self, windows: SummaryStack) -> list[tuple[Assessment, Trend]]:
         metrics, found = self._measurer.metrics(windows), []
         for at, summary in enumerate(windows.summaries):
             error = float(summary.whole.errors[0] / summary.rows) if summary.rows else None
@@ -128,7 +133,11 @@ class WindowEvaluator:
         return found
 
     def _assess_judged(
-        self, windows: SummaryStack, starts: list[int | None], earlier: list[Sequence[Trace]]
+        self,
+        windows: SummaryStack,
+        starts: list[int | None],
+        earlier: list[Sequence[Trace]],
+        traces: Floats,
     ) -> list[tuple[Assessment, Trend]]:
         task, every = self._context.encoder.task, self._context.monitor.window.every
         spans = [None if at is None or every is None else (at, at + every) for at in starts]
@@ -136,7 +145,6 @@ class WindowEvaluator:
             self._measurer.metrics(windows),
             self._measurer.statistics(windows.discounted()),
         )
-        traces = np.array(self.trace(windows.summaries))
         faults = self._faults.decide(traces, earlier) if self._faults else None
         decisions = decide(self._whole, self._segments, statistics, spans, faults)
         found = []

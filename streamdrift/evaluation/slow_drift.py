@@ -94,7 +94,8 @@ class SlowDrift:
 
         charted = usable & np.isfinite(trend[:, MEAN]) & (np.abs(shifts) < ABRUPT)
         charted[list(self._drifts)] = np.isfinite(trend[list(self._drifts), MEAN])
-        self._stretches[charted] += np.c_[np.ones(charted.sum()), trend[charted, MEAN]]
+        self._stretches[:, 0] += charted
+        self._stretches[:, 1] += np.where(charted, trend[:, MEAN], 0)
         still = [
             abs(chart.get()) < STIRRING and at not in self._drifts
             for at, chart in enumerate(self._charts)

@@ -31,7 +31,7 @@ def telling():
     """Make each result list the rows of the earlier windows that its assessment was given."""
     assess_many = WindowEvaluator.assess_many
 
-    def tell(self, summaries, starts, earlier):
+    def tell(self, summaries, starts, earlier, traces):
         said = [Finding("earlier", [], " ".join(map(str, each))) for each in earlier]
         with pytest.MonkeyPatch.context() as inner:
             inner.setattr(WindowEvaluator, "trace", trace)
