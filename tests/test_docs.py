@@ -54,6 +54,7 @@ LANGUAGES = {"sh": "sh", "bash": "sh", "shell": "sh", "python": "python", "yaml"
 SHOWN_ONLY = {"text", "json", "jsonc", "csv", "properties", "promql", "mermaid", "diff"}
 SET_UP = "".join(f"{name}() {{ :; }}\n" for name in ("pip", "pipx", "uv", "git", "make", "docker"))
 SECONDS_UP = 3
+SECONDS_FOR_OUTPUT = 180  # A backlog's alerts wait for `window.idle`, 30 s, on any machine.
 INCIDENT = "5c1f0b7e9a2d4c63b8e01f27"
 SHORT_ID = INCIDENT[:8]
 
@@ -172,7 +173,7 @@ class Reader:
     def compare(self, where, shown):
         if isinstance(self.printed, Path):
             with suppress(AssertionError):  # The assertion below says what was printed instead.
-                eventually(lambda: find_lines(shown, self.output()))
+                eventually(lambda: find_lines(shown, self.output()), SECONDS_FOR_OUTPUT)
         found = find_lines(shown, self.output())
         assert found, f"{where} is not in the example's output:\n{self.output()}"
         if incident := re.search(r"\b[0-9a-f]{24}\b", found[0]):
