@@ -43,6 +43,10 @@ ON_KAFKA = [
     ("avro", "Avro", Workload(rows=200_000, encoding="avro")),
     ("protobuf", "Protobuf", replace(SHORT, encoding="protobuf")),
 ]
+ON_TABLES = [
+    ("regression", "Regression, with labels", replace(BASE, task="regression")),
+    ("multiclass", "5 classes, with labels", replace(BASE, task="multiclass")),
+]
 TASKS = [
     ("fit", "`fit` on 100,000 rows", "fit"),
     ("csv", "CSV", "csv"),
@@ -50,7 +54,7 @@ TASKS = [
     ("api", "Python API, to a frame", "api"),
     ("report", "With the report", "report"),
 ]
-NAMES = [name for name, _, _ in ANYWHERE + ON_KAFKA + TASKS]
+NAMES = [name for name, _, _ in ANYWHERE + ON_KAFKA + ON_TABLES + TASKS]
 
 
 class Benchmark(ExitStack):
@@ -85,7 +89,7 @@ class Benchmark(ExitStack):
     def table_variations(self):
         header("From a table", *_OURS, "NannyML CPU", "÷ ours")
         contenders = self.field(BACKTEST, NANNYML)
-        for title, workload in self.chosen(ANYWHERE):
+        for title, workload in self.chosen(ANYWHERE + ON_TABLES):
             with self.stage(workload) as stage:
                 _compare(title, tables.race(stage, contenders, self.runs))
         with self.stage(BASE) as stage:

@@ -22,6 +22,7 @@ START = 1_767_225_600_000  # 2026-01-01, in milliseconds.
 WINDOW_MS = 60_000
 FRAME = b"\0\0\0\0\1"  # What a message starts with if its schema is the registry's first.
 CATEGORIES = (3, 8, 20, 50)
+CLASSES = [f"class_{k}" for k in range(5)]
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Workload:
     missing: float = 0.0
     segments: bool = False
     drifting: bool = False
+    task: str = "binary"
+    """Under another task, rows carry its outputs and a label in place of the score."""
 
     def scaled(self, factor):
         """Return the workload with more or fewer whole windows."""
@@ -68,7 +71,7 @@ class Workload:
             shares = 1 / np.arange(1, CATEGORIES[j % 4] + 1)
             labels = pl.Series([f"group_{k}" for k in range(len(shares))])
             columns[name] = labels.gather(random.choice(len(shares), rows, p=shares / shares.sum()))
-        columns["score"] = (1 / (1 + np.exp(-risk))).round(6)
+        columns |= self._outputs(risk, random)
         table = pl.DataFrame(columns)
         if self.missing:
             table = table.with_columns(
@@ -76,6 +79,27 @@ class Workload:
                 for name in self.numeric + self.categorical
             )
         return table
+
+    @property
+    def outputs(self):
+        """The monitor's keys for the model."""
+        if self.task == "binary":
+            return {"score": "score"}
+        scores = {"score": {name: name for name in CLASSES}} if self.task == "multiclass" else {}
+        return {"task": self.task, "prediction": "prediction", "label": "label", **scores}
+
+    def _outputs(self, risk, random):
+        if self.task == "binary":
+            return {"score": (1 / (1 + np.exp(-risk))).round(6)}
+        if self.task == "regression":
+            return {"prediction": risk, "label": risk + random.standard_normal(len(risk))}
+        logits = np.linspace(-1, 1, len(CLASSES))[:, None] * (risk + 1.5)
+        scores, names = np.exp(logits) / np.exp(logits).sum(axis=0), pl.Series(CLASSES)
+        return {
+            **dict(zip(CLASSES, scores.round(6), strict=True)),
+            "prediction": names.gather(logits.argmax(axis=0)),
+            "label": names.gather((logits + random.gumbel(size=logits.shape)).argmax(axis=0)),
+        }
 
 
 class Stage(ExitStack):
@@ -117,7 +141,7 @@ class Stage(ExitStack):
             "timestamp": "timestamp",
             "numeric": [prefix + name for name in workload.numeric],
             "categorical": [prefix + name for name in workload.categorical],
-            "score": "score",
+            **workload.outputs,
             "segment_by": workload.categorical[1] if workload.segments else None,
         }
         if topic and workload.encoding in ("avro", "protobuf"):
