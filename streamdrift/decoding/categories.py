@@ -25,9 +25,12 @@ def read_categories(column: Column) -> tuple[CategoricalColumn, Flags | None]:
     """Return a column's categories, and which values were invalid (None if none were)."""
     raw, invalid = _encode_list(column) if isinstance(column, list) else None, None
     if raw is None:
-        texts, invalid = _texts(column)
-        raw = CategoricalColumn.of(texts)
-    return CategoricalColumn(list(map(_canonical, raw.texts)), raw.codes), invalid
+        series, invalid = _texts(column)
+        raw = CategoricalColumn.of(series)
+    # Only short texts may stay in a cache.
+    is_short = max(map(len, filter(None, raw.texts)), default=0) <= MAX_CATEGORY_LENGTH
+    texts = list(map(_cached_canonical if is_short else _canonical, raw.texts))
+    return CategoricalColumn(texts, raw.codes), invalid
 
 
 def _encode_list(column: list[Any]) -> CategoricalColumn | None:
@@ -65,14 +68,12 @@ def _texts(column: Column) -> tuple[pl.Series, Flags | None]:
 
 
 def _canonical(text: str | None) -> str | None:
-    return _normalize(text.strip()[:MAX_CATEGORY_LENGTH].rstrip()) if text else None
-
-
-@lru_cache(maxsize=1 << 14)
-def _normalize(text: str) -> str | None:
-    text = unicodedata.normalize("NFC", text)
+    text = unicodedata.normalize("NFC", (text or "").strip()[:MAX_CATEGORY_LENGTH].rstrip())
     if whole := _WHOLE_NUMBER.fullmatch(text):
         return "0" if whole[1] == "-0" else whole[1]
     if text.lower() in ("true", "false"):
         return text.lower()
     return text or None
+
+
+_cached_canonical = lru_cache(maxsize=1 << 14)(_canonical)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import accumulate, chain, count
 from typing import Any, Self
 
 import numpy as np
@@ -38,9 +38,11 @@ class CategoricalColumn:
         distinct: defaultdict[str | None, int] = defaultdict(count().__next__)
         texts = chain.from_iterable(part.texts for part in parts)
         recoded = np.fromiter(map(distinct.__getitem__, texts), np.int32)
-        starts = np.cumsum([0, *(len(part.texts) for part in parts[:-1])])
-        codes = np.concatenate([part.codes for part in parts])
-        return cls(list(distinct), recoded.take(codes + starts.repeat(list(map(len, parts)))))
+        starts = accumulate((len(part.texts) for part in parts[:-1]), initial=0)
+        codes = [
+            recoded[start:].take(part.codes) for start, part in zip(starts, parts, strict=True)
+        ]
+        return cls(list(distinct), np.concatenate(codes))
 
     def __len__(self) -> int:
         return len(self.codes)
