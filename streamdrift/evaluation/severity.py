@@ -39,7 +39,7 @@ def grade(
         graded.append((magnitude, MAGNITUDE))
     else:
         graded.append((task.relative_effect(shift.directional_effect, usual.target), TARGET_CHANGE))
-        graded.append((magnitude, MAGNITUDE_DESPITE_EFFECTS))
+        graded.append((magnitude, MAGNITUDE if shift.extrapolated else MAGNITUDE_DESPITE_EFFECTS))
     graded.append((_class_change(usual, assessment), TARGET_CHANGE))
     level = max(sum(value >= step for step in steps) for value, steps in graded)
     # A user who set a limit has said that it matters, and a model's own output always does.
@@ -64,7 +64,8 @@ def grade_findings(
             return finding.severity or assessment.severity
         missing = feature.missing_rate if finding.kind == "missing" else None
         magnitude = max(feature.total_variation, missing or 0)
-        shift = Shift(magnitude, directional_effect=feature.directional_effect)
+        effect, doubtful = feature.directional_effect, assessment.shift.extrapolated
+        shift = Shift(magnitude, directional_effect=effect, extrapolated=doubtful)
         alone = Assessment(status="drift", shift=shift, findings=[finding])
         severity = grade(alone, task, usual, usual_magnitude)
         return min(severity, assessment.severity, key=SEVERITIES.index)

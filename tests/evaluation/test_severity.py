@@ -48,6 +48,11 @@ def test_a_fall_in_estimated_performance_counts_and_a_rise_does_not(roc_auc, sev
     assert grade(drifting(0.05, 0.0, performance=now), USUAL, 0.2) == severity
 
 
+def test_a_small_effect_excuses_no_shift_outside_the_reference():
+    far = Assessment(status="drift", shift=Shift(0.22, None, 0.001, extrapolated=True))
+    assert grade(far, USUAL, 0.175) == "warning"
+
+
 def test_a_broken_limit_is_at_least_a_warning():
     assert grade(drifting(0.01, findings=[Finding("limit", [], "")]), USUAL, None) == "warning"
 
