@@ -24,7 +24,7 @@ _GOLDEN_RATIO = np.uint32(0x9E3779B1)  # The multiplier of Fibonacci hashing.
 _CENTRAL = (0.01, 0.99)
 _ROOM = 3.0  # Values are clipped this many deviations beyond the central ones.
 _NEAR = 0.1  # A value within this share of a step from a multiple of it counts as that multiple.
-_BLOCK = 131_072  # Values at a time, which keeps the work in the processor's cache.
+_BLOCK = 65_536  # Values at a time, which keeps the work in the processor's cache.
 _MIN_BLOCK_ROWS = 64
 
 

@@ -27,7 +27,7 @@ _ROUNDING = 2.0**-22  # Four times the relative error of a float32.
 _ALIKE = 1e-5  # Closer than this share of the central range, two common values count as one.
 _ARITHMETIC = 1e-13  # The relative error that a few hundred operations in float64 leave.
 _GAP_STEPS = 20  # Enough to keep the Wasserstein distance within 2% across a gap.
-_BLOCK = 32_768  # Values placed at a time, which keeps the work in the processor's cache.
+_BLOCK = 65_536  # Values placed at a time, which keeps the work in the processor's cache.
 _CELL_BITS = 15
 _CELLS = 1 << _CELL_BITS
 
