@@ -154,12 +154,13 @@ class AlertStateMachine:
 
     def _slow_drift(self, verdict: WindowVerdict) -> Iterator[Alert]:
         findings = self._slow.update(np.array(verdict.trend, np.float64)) if self._slow else []
+        told = {name for alert in self._drift.firing for name in alert.features}
         if not findings:
             signal, summary = Signal.GOOD, "The slow drift has ended."
-        elif not self._drift.firing:
+        elif findings := [each for each in findings if told.isdisjoint(each.features)]:
             signal, summary = Signal.DECISIVE, lead_sentence("Slow drift", findings)
         else:
-            return  # The drift alert has told of it already.
+            return  # A drift alert has told of it already.
         named = [name for finding in findings for name in finding.features]
         notice = AlertContent(summary, verdict.window, "info", findings, verdict.shift, named)
         yield from self._count("slow_drift", signal, notice, verdict.index)

@@ -17,6 +17,7 @@ _GAINS = np.array([0, 0.2, 0.4, 0.6, 0.8])
 _PARSIMONY = 0.1  # A gain of 1 must cut the squared errors by this share, to be chosen over 0.
 _MIN_WINDOWS = 6  # A statistic that fewer windows have is not tested.
 _TAIL_MARGIN = 2.5  # Five standard errors of a share, times √n.
+_NEAR_ALL = 1.6  # The standard error times √n of the angle of a share that may reach 1.
 _RESIDUAL_SKEW = 3  # In the residual's deviations: twice a normal's, and an exponential's 2.4.
 
 
@@ -116,14 +117,18 @@ def row_moments(encoder: Encoder, centre: Floats, counts: Ints, sums: Floats) ->
         np.take_along_axis(values, (through >= level).argmax(axis=1)[:, None], axis=1)
         for level in (tail, 1 - tail)
     )
+    squares = np.square(values - np.vecdot(shares, values)[:, None])
     parts = {
         Statistic.MEAN: values,
         Statistic.LOW: np.minimum(values, low) / TAIL,
         Statistic.HIGH: np.maximum(values, high) / TAIL,
+        # The logarithm of a deviation moves by half as much as the variance does.
+        Statistic.SPREAD: squares / (2 * np.vecdot(shares, squares)[:, None]).clip(1e-12),
     }
     for statistic, part in parts.items():
         deviations = part - np.vecdot(shares, part)[:, None]
         moments[:, statistic, numeric] = score_moments(deviations, shares)
+    moments[0, Statistic.ZEROS] = np.where(centre[Statistic.ZEROS] > np.pi / 2, _NEAR_ALL**2, 0)
     misfit = np.nan_to_num(np.exp(centre[Statistic.MISFIT]), nan=1)
     moments[:, Statistic.RESIDUAL] = misfit**2, _RESIDUAL_SKEW * misfit
     return moments

@@ -72,6 +72,7 @@ _NEED_VARIETY = (
     Statistic.REPEATS,
     Statistic.MISFIT,
     Statistic.FIT,
+    Statistic.COHERENCE,
     Statistic.SMOOTHNESS,
 )
 
@@ -110,12 +111,12 @@ def measure_traces(encoder: Encoder, windows: SummaryStack, exact: Flags | None 
         )
         traces[Statistic.COMMONEST, :, categorical] = angle(named.max(axis=-1) / rows)
         traces[Statistic.NEW, :, categorical] = angle(1 - named.sum(axis=-1) / rows)
+        traces[Statistic.COHERENCE] = _coherence(encoder, windows)
         # Where one value fills most rows, these would rest on a handful of others.
         crowded = traces[Statistic.COMMONEST] > angle(np.array(_CROWDED))
         for statistic in _NEED_VARIETY:
             traces[statistic, crowded] = np.nan
         _forget_clipped(probes, traces[..., numeric])
-        traces[Statistic.COHERENCE] = _coherence(encoder, windows)
         traces[:, present < _MIN_VALUES] = np.nan
         traces[Statistic.MISSING] = angle(1 - present / windows.rows)
     traces[Statistic.ROWS] = present

@@ -78,7 +78,8 @@ CASES = {
         lambda registry: [protobuf(registry, b"\x1a\x80\x80\x80\x07" + b"\x7f" * (7 << 21))],
         True,
     ),
-    "Protobuf, many": (lambda registry: [protobuf(registry, b"\x12\0" * 20_000)] * 50, False),
+    # Both features are arrays, so each message is a batch whose columns differ in length.
+    "Protobuf, many": (lambda registry: [protobuf(registry, b"\x12\0" * 20_000)] * 50, True),
 }
 
 

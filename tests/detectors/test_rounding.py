@@ -105,7 +105,9 @@ def test_a_stored_reference_with_narrow_bins_gets_room_and_keeps_its_hash(monkey
 )
 def test_room_around_any_point_masses_moves_none_of_them(values, floor):
     batch = to_batch({"x": np.repeat(values, 8)})
-    binning = Binning.fit(FeatureSchema({"numeric": ("x",), "categorical": ()}), batch)
+    binning = Binning.fit(
+        FeatureSchema({"numeric": ("x",), "categorical": (), "embedding": ()}), batch
+    )
     placed = binning.place(batch)
     with np.errstate(all="raise", under="ignore"):
         wider = allow_for_rounding(binning, count(placed.bins), placed.sums, floor, SPILL_AT_LOAD)

@@ -144,10 +144,11 @@ def test_a_rolling_baseline_does_not_absorb_a_fault(load, summer):
 
 
 def test_slow_drift_can_be_switched_off(load, flights):
-    later = between(flights, "2013-05-01")
+    later = between(flights, "2013-05-01", "2013-07-01")
     # An open drift incident would hold slow drift back.
     settings = [{"alerts.slow_drift": each, "alerts.fire_after": 365} for each in (True, False)]
-    on, off = (load(each).backtest(later) for each in settings)
+    fault = Fault("shift", "distance", at="2013-05-10", by="0.05sd")
+    on, off = (load(each).backtest(later, fault=fault) for each in settings)
     assert "slow_drift" in {alert.kind for alert in on.alerts}
     assert off.alerts == [alert for alert in on.alerts if alert.kind != "slow_drift"]
 

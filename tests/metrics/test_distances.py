@@ -124,6 +124,7 @@ def test_a_feature_that_is_all_missing_has_no_measures(categorical):
     feature = measured(np.arange(1_000) % 3, np.full(100, np.nan), categorical=categorical)
     assert {name for name, value in vars(feature).items() if value is not None} == {
         "alert",
+        "strength",
         "missing_rate",
         "invalid_rate",
         "histogram",
