@@ -58,7 +58,9 @@ def test_every_kind_of_destination_gets_the_rest_and_the_refused_alert_is_kept(
     }
     assert SECRET not in log + json.dumps(kept)
     shown = streamdrift("alerts", monitor_file, "--undelivered").stdout
-    assert re.search(r"Incident 2 is firing\.\n  Refused by slack-\w+: HTTP 400\.", shown)
+    assert re.search(
+        r"Incident 2 is firing\.\n  Incident .*\n  Refused by slack-\w+: HTTP 400", shown
+    )
 
 
 def test_refused_alerts_are_resent_once_unless_a_later_alert_replaces_them(
