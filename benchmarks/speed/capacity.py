@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 import psutil
+from threadpoolctl import threadpool_limits
 
 from benchmarks.speed.streams import Workers
 from streamdrift.config import load_monitor
@@ -70,7 +71,8 @@ def evaluate_cost(stage, partitions, runs):
         messages += reporter.messages(reports, now, partitions)
     wire = [write_message(message) for message in messages]
     sizes = [len(data) for data, each in zip(wire, messages, strict=True) if type(each) is Partial]
-    seconds = [_evaluate(monitor, reference, wire) for _ in range(runs)]
+    with threadpool_limits(1):  # As in a worker.
+        seconds = [_evaluate(monitor, reference, wire) for _ in range(runs)]
     return statistics.median(seconds), statistics.median(sizes)
 
 
