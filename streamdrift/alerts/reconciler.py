@@ -23,7 +23,7 @@ from streamdrift.records.events import Alert, to_json
 from streamdrift.records.ids import derive_id
 from streamdrift.records.stored import Stored, to_builtins
 from streamdrift.reference import Reference
-from streamdrift.windows.watermark import BEFORE_ALL
+from streamdrift.windows.watermark import AFTER_ALL, BEFORE_ALL
 
 # So many windows are counted again after a revision, which takes some 20 ms for 20 features.
 _RECOUNTED = 256
@@ -48,6 +48,8 @@ class ReconcilerState(Stored):
     corrections: int = 0
     reach: float = 0.0
     """How many windows back late rows have lately reached, with a margin."""
+    counted: list[int] = []
+    """Those of `verdicts` that counted at the last announcement."""
 
 
 class AlertReconciler:
@@ -70,11 +72,17 @@ class AlertReconciler:
     @property
     def latest(self) -> WindowVerdict | None:
         """The last window counted."""
-        return (self._ahead or self._base).latest
+        counted = (self._state.verdicts.get(index) for index in reversed(self._state.counted))
+        return next(filter(None, counted), self._base.latest)
 
     @property
     def beginnings(self) -> list[tuple[Alert, int]]:
-        return (self._ahead or self._base).beginnings
+        """Count anew, since a state that was just restored has not been announced yet."""
+        machine, verdicts = self._machine_from(self._base.state()), self._state.verdicts
+        for verdict in filter(None, map(verdicts.get, self._state.counted)):
+            list(machine.step(verdict))
+        list(machine.accept_until(AFTER_ALL))
+        return machine.beginnings
 
     def adopt(self, control: AnyControl) -> None:
         if isinstance(control, Accept):
@@ -127,6 +135,7 @@ class AlertReconciler:
         raised += [(accepted, alert) for alert in self._ahead.accept_until(accepted)]
         alerts = self._reconcile(raised, self._ahead.firing)
         self._advance_base(verdicts, front)
+        self._state.counted = [verdict.index for verdict in self.counted]
         return alerts
 
     def _without_strays(self, front: int) -> list[WindowVerdict]:

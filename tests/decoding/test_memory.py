@@ -21,6 +21,7 @@ def test_junk_is_decoded_under_a_cap_on_memory():
     reasons = dict(map(json.loads, done.stdout.splitlines()))
     assert reasons.keys() == CASES.keys()
     # A reader that ran out of memory might call the message invalid, and must name the limit.
+    assert "columns differ in length" in reasons.pop("Protobuf, many")
     binary = [why for name, why in reasons.items() if why and name.startswith(("Avro", "Proto"))]
     assert len(binary) == 5 and all("the limit" in why for why in binary)
     assert "2,000,000 values" in reasons["empty arrays in a category"]

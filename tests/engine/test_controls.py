@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from streamdrift.config.base import SECOND
-from streamdrift.engine import baselines
+from streamdrift.engine import StreamEvaluator, baselines
 from streamdrift.errors import ConfigError
 from streamdrift.records.batch import Batch
 from streamdrift.records.controls import Mute, Undo
@@ -78,6 +78,15 @@ def test_an_accept_resolves_its_incident_at_once_and_leaves_the_others():
     assert [each.baseline for each in stream.driver.results[9:11]] == [None, accept.id]
     assert {each.status for each in stream.driver.results[13:]} == {"ok"}
     stream.assert_equals_a_replay()
+
+
+def test_an_evaluator_that_was_just_restored_knows_its_incidents_and_its_place():
+    driver = Stream().play(2).play(4, x=1).driver
+    snapshot, settings = driver.evaluator.snapshot(), (driver.monitor, driver.reference)
+    driver.evaluator = StreamEvaluator(*settings, driver, snapshot, 0, driver.controls.get)
+    assert driver.accept(deliver=False).windows == 3
+    driver.give(Mute("m", driver.now, "ana", "", None, driver.now + SECOND))
+    assert driver.evaluator.controls.spans["m"].after == 5
 
 
 def test_an_undo_brings_the_incident_back():

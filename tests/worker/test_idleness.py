@@ -69,7 +69,7 @@ def test_a_backlog_is_not_idleness_until_it_is_read(quiet):
 
 def test_a_row_voids_an_earlier_answer(quiet):
     quiet.probe(110, answer(5))
-    quiet.feed(SimpleNamespace(batch=["a row"]), [], 111)
+    quiet.feed(SimpleNamespace(batch=["a row"], rejected=[]), [], 111)
     assert quiet.report(111) == (111, False)
 
 
