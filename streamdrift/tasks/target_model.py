@@ -123,4 +123,6 @@ def _calibrate(cells: NDArray[np.intp], score: Floats, label: Floats) -> Floats 
 def _fit_logistic(design: Floats, label: Floats) -> Any:
     from sklearn.linear_model import LogisticRegression
 
-    return LogisticRegression(solver="newton-cholesky", C=0.3, tol=1e-3).fit(design, label)
+    # These weights stand for C=0.3, a parameter that scikit-learn 1.10 renames.
+    weights = np.full(len(label), 0.3)
+    return LogisticRegression(solver="newton-cholesky", tol=1e-3).fit(design, label, weights)
