@@ -124,7 +124,9 @@ class DriftIncidents:
             before = state.strengths or verdict.strengths
             state.strengths = (np.add(before, verdict.strengths) / 2).tolist()
 
-    def accept(self, features: Collection[str], notice: AlertContent, at: str) -> Iterator[Alert]:
+    def accept(
+        self, features: Collection[str], notice: AlertContent, at: object
+    ) -> Iterator[Alert]:
         """Resolve the incidents that an accept of these features, or of all if none, covers."""
 
         def stays(cause: Cause) -> bool:

@@ -178,6 +178,10 @@ class AlertReconciler:
                 state.firing[alert.incident] = alert
             else:
                 state.firing.pop(alert.incident, None)
+        # An incident may have fired anew, though the alert that ends it was sent before.
+        last = {alert.incident: alert for _, alert in raised}.values()
+        over = [each for each in last if each.state == "firing" and each.incident not in current]
+        alerts += [withdraw(each, why, state.corrections) for each in over]
         # A revision can bring back an incident that was resolved, or make one critical that fired
         # mildly. Subscribers drop an id that they have seen, so it fires under a new one.
         revived = [
@@ -192,7 +196,7 @@ class AlertReconciler:
         for incident, told in state.firing.items():
             if incident in current and told.features != current[incident].features:
                 state.firing[incident] = replace(told, features=current[incident].features)
-        state.corrections += bool(gone or revived)
+        state.corrections += bool(gone or over or revived)
         return alerts
 
     def _advance_base(self, verdicts: list[WindowVerdict], front: int) -> None:

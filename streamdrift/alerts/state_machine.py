@@ -96,13 +96,15 @@ class AlertStateMachine:
             state.accepted.append(accept.id)
             why = f": {accept.why}" if accept.why else "."
             last = state.latest.window if state.latest else Window(None, None, 0)
+            # Windows that come late can reopen an incident, whose next end needs another id.
+            at = accept.id, state.latest and state.latest.index
             notice = AlertContent(f"Accepted as the new normal by {accept.who}{why}", last)
-            yield from self._drift.accept(accept.features, notice, accept.id)
+            yield from self._drift.accept(accept.features, notice, at)
             slow = state.incidents.get("slow_drift")
             left = self._slow and self._slow.accept(accept.features, accept.rows, accept.windows)
             if slow and slow.firing and not left:
                 del state.incidents["slow_drift"]
-                yield self._factory.resolve(slow.firing, notice, accept.id)
+                yield self._factory.resolve(slow.firing, notice, at)
 
     def state(self) -> StateMachineState:
         """Return a view of the state, which holds until the next step."""

@@ -106,6 +106,20 @@ def test_a_revision_that_makes_an_incident_critical_fires_it_again():
     assert len({alert.incident for alert in alerts}) == 1
 
 
+def test_an_incident_that_fires_in_an_earlier_window_after_its_end_is_not_left_open():
+    monitor = make_monitor(alerts={"slow_drift": False})
+    reconciler, alerts = AlertReconciler(monitor, shop_reference(), "g", ReconcilerState()), []
+    for marks in ("L?L..", "LCC.."):
+        for index, mark in enumerate(marks):
+            status, strength, severity = WINDOWS[mark]
+            window = Window(None, None, 100, index)
+            fields = index, window, status, strength, severity, [], Shift(), [], 0, 0
+            reconciler.record(WindowVerdict(*fields), live=False)
+        alerts += reconciler.announce(5, trusted=lambda verdict: verdict)
+    assert [alert.state for alert in alerts] == ["firing", "resolved", "firing", "resolved"]
+    assert len({alert.id for alert in alerts}) == 4
+
+
 def test_a_high_share_of_bad_records_raises_data_quality():
     driver = Driver()
     for index, junk in enumerate([2, 40, 0, 0, 0]):

@@ -12,6 +12,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import suppress
+from datetime import datetime
 from operator import itemgetter
 from pathlib import Path
 
@@ -21,6 +22,8 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 import streamdrift
 from streamdrift import StreamdriftError
+from streamdrift.engine import config_fingerprint
+from streamdrift.kafka.controls import read_controls
 from tests.broker import Broker
 from tests.waiting import eventually
 from tests.worker.fleet import Fleet, assert_same, events, firing
@@ -37,6 +40,7 @@ _TICK, _TICK_SECONDS, _TICK_ROWS = 0.2, 6, 150
 # So small that partials and checkpoints span messages.
 _MESSAGE_LIMIT = 12_000
 _PROTOCOLS = {"classic": {"session.timeout.ms": 6_000}, "consumer": {"group.protocol": "consumer"}}
+_LAGGING_WINDOWS = 10  # The producer that lags does so by ten minutes.
 _YEAR = 365 * 86_400
 
 
@@ -187,19 +191,28 @@ class Chaos:
         admin.incremental_alter_configs([resource])[resource].result(60)
 
 
-def check_alerts(live, replayed, provisional):
-    """None is lost, and any other comes from a provisional result and is no longer standing."""
-    wanted = [alert["id"] for alert in replayed]
-    told = {alert["id"] for alert in live}
-    lost = [
-        itemgetter("kind", "state", "window", "summary")(a) for a in replayed if a["id"] not in told
-    ]
-    assert not lost, lost
+def check_alerts(live, replayed, provisional, spans):
+    """None is lost, and any other comes from a provisional result and is no longer standing.
+
+    A mute goes by when a worker raised an alert, and in a replay by its window. Stragglers put the
+    two apart, so an alert at the edge of a mute may be held back by only one of them.
+    """
+
+    def near_a_mute(alert):
+        index = datetime.fromisoformat(alert["window"]["start"]).timestamp() // 60
+        ends = [end for span in spans for end in (span.after, span.until) if end is not None]
+        return any(0 <= end - index <= _LAGGING_WINDOWS for end in ends)
+
+    wanted, told = ({alert["id"] for alert in each} for each in (replayed, live))
+    lost = [alert for alert in replayed if alert["id"] not in told]
+    assert all(map(near_a_mute, lost)), [itemgetter("state", "window", "summary")(a) for a in lost]
     assert firing(live) == firing(replayed)
     extra = [alert for alert in live if alert["id"] not in wanted]
     for alert in extra:
-        assert alert["window"]["start"] in provisional, alert
-    return len(extra)
+        # An accept resolves an incident at once, though a window that waits may yet have ended it.
+        accepted = alert["summary"].startswith("Accepted")
+        assert alert["window"]["start"] in provisional or accepted or near_a_mute(alert), alert
+    return len(lost), len(extra)
 
 
 def run(folder, faults, seed, protocol="classic"):
@@ -241,12 +254,14 @@ def run(folder, faults, seed, protocol="classic"):
         assert len(refused) == accounting.late + accounting.rejected
         published = [json.loads(message.value()) for message in fleet.messages("results")]
         provisional = {result["window"]["start"] for result in published if not result["final"]}
-        extra = check_alerts(fleet.alerts(), alerts, provisional)
+        _, spans = read_controls(fleet.monitor, config_fingerprint(fleet.monitor, fleet.reference))
+        muted, extra = check_alerts(fleet.alerts(), alerts, provisional, spans.values())
         assert alerts and not accounting.late and accounting.rejected and accounting.skipped
     return (
         f"{chaos.done.total()} faults {dict(chaos.done)} and {chaos.given.total()} accepts, mutes "
         f"and undos: {len(results)} windows equal the "
-        f"replay's, {accounting}, all {len(alerts)} alerts, and {extra} from provisional results."
+        f"replay's, {accounting}, {len(alerts) - muted} of its {len(alerts)} alerts, "
+        f"and {extra} from provisional results."
     )
 
 
