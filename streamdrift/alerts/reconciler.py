@@ -132,7 +132,13 @@ class AlertReconciler:
             self._ahead, self.counted = self._machine_from(self._base.state()), []
         new, self.counted = counted[len(self.counted) :], counted
         raised = [(verdict.index, alert) for verdict in new for alert in self._ahead.step(verdict)]
-        raised += [(accepted, alert) for alert in self._ahead.accept_until(accepted)]
+        # Each window that was still waiting makes the accept count again. Once is enough to tell.
+        told = self._state.firing.keys() | {
+            it.incident for _, it in raised if it.id not in self._state.sent
+        }
+        complete = bool(counted) and counted[-1].index >= accepted - 1
+        ended = self._ahead.accept_until(accepted)
+        raised += [(accepted, alert) for alert in ended if complete or alert.incident in told]
         alerts = self._reconcile(raised, self._ahead.firing)
         self._advance_base(verdicts, front)
         self._state.counted = [verdict.index for verdict in self.counted]

@@ -203,6 +203,9 @@ def check_alerts(live, replayed, provisional, spans):
         ends = [end for span in spans for end in (span.after, span.until) if end is not None]
         return any(0 <= end - index <= _LAGGING_WINDOWS for end in ends)
 
+    def place(alert):
+        return alert["incident"], alert["state"], alert["window"]["start"]
+
     wanted, told = ({alert["id"] for alert in each} for each in (replayed, live))
     lost = [alert for alert in replayed if alert["id"] not in told]
     assert all(map(near_a_mute, lost)), [itemgetter("state", "window", "summary")(a) for a in lost]
@@ -211,7 +214,9 @@ def check_alerts(live, replayed, provisional, spans):
     for alert in extra:
         # An accept resolves an incident at once, though a window that waits may yet have ended it.
         accepted = alert["summary"].startswith("Accepted")
-        assert alert["window"]["start"] in provisional or accepted or near_a_mute(alert), alert
+        # An incident that windows of wrong clocks ended fires again under a new id.
+        revived = alert["state"] == "firing" and place(alert) in map(place, replayed)
+        assert place(alert)[2] in provisional or accepted or revived or near_a_mute(alert), alert
     return len(lost), len(extra)
 
 
