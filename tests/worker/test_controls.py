@@ -56,7 +56,8 @@ def test_an_accept_and_a_mute_hold_through_a_kill_and_in_a_replay(fleet_of):
     play(2, shift=20, blank=True)
     assert told(4)[3] == ("firing", "x0")
     results, alerts, _ = fleet.replay()
-    assert_same(fleet.results(), results)
+    # A window that was judged while the undo was on its way has been issued again.
+    assert_same(*([it | {"revision": 0} for it in each] for each in (fleet.results(), results)))
     assert_same(fleet.alerts(), alerts)
 
 
