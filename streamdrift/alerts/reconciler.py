@@ -60,6 +60,8 @@ class AlertReconciler:
         """The recent windows that count, in order."""
         self._state = state
         self._accepts: list[Accept] = []
+        self._accepted = BEFORE_ALL
+        """The first window of the latest accept that `_ahead` has counted."""
         self._machine_from = partial(
             AlertStateMachine, monitor, reference, fingerprint, self._accepts
         )
@@ -126,7 +128,12 @@ class AlertReconciler:
         verdicts = self._without_strays(front)
         counted = list(filter(None, map(trusted, verdicts)))
         # An accept has been counted as soon as it came, so an earlier window cannot follow it.
-        accepted = max((each.first for each in self._accepts), default=BEFORE_ALL)
+        # One that was given while wrong clocks had the stream far ahead waits until it gets there.
+        reached = (each.first for each in self._accepts if each.first <= front + _MAX_GAP)
+        accepted = max(reached, default=BEFORE_ALL)
+        if accepted < self._accepted:
+            self._ahead = None
+        self._accepted = accepted
         behind = any(each.index < accepted for each in counted[len(self.counted) :])
         if self._ahead is None or behind or counted[: len(self.counted)] != self.counted:
             self._ahead, self.counted = self._machine_from(self._base.state()), []

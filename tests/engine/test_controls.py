@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from streamdrift.config.base import SECOND
 from streamdrift.engine import StreamEvaluator, baselines
@@ -87,6 +88,12 @@ def test_an_evaluator_that_was_just_restored_knows_its_incidents_and_its_place()
     assert driver.accept(deliver=False).windows == 3
     driver.give(Mute("m", driver.now, "ana", "", None, driver.now + SECOND))
     assert driver.evaluator.controls.spans["m"].after == 5
+
+
+def test_an_accept_from_far_ahead_of_the_stream_resolves_nothing():
+    stream = Stream().play(2).play(3, x=1)
+    stream.driver.give(structs.replace(stream.driver.accept(deliver=False), first=500_000))
+    assert stream.play(2, x=1).told() == [("firing", "x")]
 
 
 def test_an_undo_brings_the_incident_back():
