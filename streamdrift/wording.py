@@ -1,6 +1,7 @@
 """Numbers and lists as findings and notes write them."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 _MAX_DIGITS = 15
 
@@ -37,3 +38,7 @@ def _figure(value: float, digits: int) -> str:
     if 10**digits <= abs(value) + 0.5 < 10**_MAX_DIGITS:
         return f"{value:,.0f}"
     return f"{value + 0.0:,.{digits}g}"
+
+
+def utc_time(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M:%S} UTC"

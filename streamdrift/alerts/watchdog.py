@@ -19,6 +19,7 @@ from streamdrift.records.events import Alert, AlertKind, Window, to_datetime
 from streamdrift.records.reasons import leading
 from streamdrift.records.stored import Stored
 from streamdrift.reference import Reference
+from streamdrift.wording import utc_time
 
 # Each cause's kind of alert, and what its resolution says.
 _CAUSES: dict[str, tuple[AlertKind, str]] = {
@@ -279,7 +280,7 @@ class Watchdog:
         usual = max(self._usual_silence, _BATCH_MARGIN * state.batch_delay)
         if seen.silent_until - since >= (self._monitor.alerts.silence or usual):
             topic, state.silent_newest = self._monitor.input.topic, seen.newest
-            when = f"{to_datetime(since):%Y-%m-%d %H:%M:%S} UTC"
+            when = utc_time(to_datetime(since))
             yield from self._set("silence", f"No usable event on {topic} since {when}.")
 
     def _set(self, cause: str, problem: str | None) -> Iterator[Alert]:

@@ -6,7 +6,7 @@ from typing import Self
 
 from streamdrift.records.controls import Accept, Mute
 from streamdrift.records.events import to_datetime
-from streamdrift.wording import listing
+from streamdrift.wording import listing, utc_time
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class MuteReport:
 
     def __str__(self) -> str:
         subject = "every alert" if self.feature is None else self.feature
-        return f"Muted {subject} until {_moment(self.until)}, {_signature(self.who, self.why)}"
+        return f"Muted {subject} until {utc_time(self.until)}, {_signature(self.who, self.why)}"
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,8 @@ class AcceptReport:
 
     def __str__(self) -> str:
         subject, rows = listing(self.features or ["every feature"]), f"{self.rows:,} rows"
-        when = f"from {rows} at {_moment(self.at)}"
+        when = f"from {rows} at {utc_time(self.at)}"
         return f"Accepted {subject} {when}, {_signature(self.who, self.why)}"
-
-
-def _moment(time: datetime) -> str:
-    return f"{time:%Y-%m-%d %H:%M:%S} UTC"
 
 
 def _signature(who: str, why: str) -> str:

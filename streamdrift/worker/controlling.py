@@ -19,7 +19,7 @@ from streamdrift.records.controls import AnyControl, Mute, Undo
 from streamdrift.records.events import to_datetime
 from streamdrift.reference import Reference
 from streamdrift.reference.rebasing import unresolved_features
-from streamdrift.wording import listing
+from streamdrift.wording import listing, utc_time
 from streamdrift.worker.evaluate_task import look_ahead
 from streamdrift.worker.store import CheckpointStore
 
@@ -37,7 +37,7 @@ def mute(monitor: Monitor, features: Sequence[str], duration: int, why: str) -> 
         until = _now() + duration
         new = [Mute(*_given(why), feature, until) for feature in subjects]
         _write(store, [*new, *(Undo(*_given(why), each.id) for each in old)])
-    return f"Muted {_subject(monitor, features)} until {_moment(until)}."
+    return f"Muted {_subject(monitor, features)} until {utc_time(to_datetime(until))}."
 
 
 def unmute(monitor: Monitor, features: Sequence[str], why: str) -> str:
@@ -98,7 +98,7 @@ def undo_accept(monitor: Monitor, reference: Reference, features: Sequence[str],
         if features and set(features) != set(last.features):
             raise ConfigError(f"The last accept is of {subject}, and must be undone first.")
         _write(store, [Undo(*_given(why), last.id, standing.first)])
-    return f"Took back the accept of {subject} from {_moment(last.at)}."
+    return f"Took back the accept of {subject} from {utc_time(to_datetime(last.at))}."
 
 
 @contextmanager
@@ -159,7 +159,3 @@ def _now() -> int:
 
 def _subject(monitor: Monitor, features: Sequence[str]) -> str:
     return f"{listing(list(features))} in {monitor.name}" if features else monitor.name
-
-
-def _moment(time: int) -> str:
-    return f"{to_datetime(time):%Y-%m-%d %H:%M:%S} UTC"
